@@ -8,7 +8,7 @@ import io
 import random
 import sys
 import time
-from dataclasses import replace
+from copy import replace
 from itertools import zip_longest
 from unittest.mock import patch
 

@@ -2,7 +2,7 @@ import datetime as dt
 import json
 import sys
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from copy import replace
 from decimal import Decimal
 
 import polars as pl

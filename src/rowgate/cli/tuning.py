@@ -16,7 +16,7 @@ _WHILE_LOADING = {
     "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:5000",  # what one thread frees, the next block uses again
 }
 # Others may count on what their imports do on the side. Ours pass too, or those marked lazy would not be.
-_LAZY = sys.stdlib_module_names | {"polars", "sqlglot"}
+_LAZY = sys.stdlib_module_names | {"polars", "sqlglot", "msgspec"}
 
 
 def _may_wait(importer: str | None, imported: str, names: tuple[str, ...] | None) -> bool:

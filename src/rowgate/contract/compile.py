@@ -1,8 +1,9 @@
 """From a contract to a plan, in the order that a row meets its parts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 
+import msgspec
 import polars as pl
 
 from rowgate.contract.cells import compile_cells, take_arrivals
@@ -28,8 +29,7 @@ lazy from rowgate.contract.record_schema import compile_record_schema
 type Columns = Mapping[str, Value]
 
 
-@dataclass(frozen=True)
-class Leg:
+class Leg(msgspec.Struct, frozen=True):
     """The steps from one job, or the start, up to the next job. Each leg has a plan of its own."""
 
     steps: dict[int, Step]  # by index in the contract

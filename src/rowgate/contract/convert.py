@@ -1,10 +1,10 @@
 """The stage that gives columns their types. Those that are alike go end to end, so a wide table costs few calls."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -26,8 +26,7 @@ def without_words(value: pl.Expr, text: pl.Expr, words: Sequence[str]) -> pl.Exp
     return pl.when(text != words[0] if len(words) == 1 else ~text.is_in(words)).then(value)
 
 
-@dataclass(frozen=True)
-class Convert:
+class Convert(msgspec.Struct, frozen=True, dict=True):
     conversion: Conversion
     source: pl.DataType
     null_words: tuple[str, ...]

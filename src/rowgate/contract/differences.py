@@ -3,8 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from copy import replace
 
+import msgspec
 import polars as pl
 
 from rowgate.contract.like import Expected, Template, WithTemplate, in_template
@@ -22,8 +23,7 @@ lazy from rowgate.io.formats.jsonl import expand
 _SHOWN_LENGTH = 80
 
 
-@dataclass(frozen=True, eq=False)
-class _Fault:
+class _Fault(msgspec.Struct, frozen=True, eq=False):
     """A difference that shows in rows."""
 
     mask: str
@@ -32,15 +32,14 @@ class _Fault:
     column: str | None = None
 
 
-@dataclass(eq=False)
-class Comparison(Barrier):
+class Comparison(Barrier, msgspec.Struct, eq=False):
     """Counts the differences as rows go by, and stops the run after the last if there are any."""
 
     files: Sequence[str]
     template: Template
     confirmed: list[str]
-    differences: list[str] = field(default_factory=list)  # those that the header shows
-    faults: list[_Fault] = field(default_factory=list)
+    differences: list[str] = []  # those that the header shows
+    faults: list[_Fault] = []
     keys_slot: str | None = None  # where whole JSON records tell which keys they had
 
     def flow(self, blocks: Iterator[Rows], run: RunState) -> Iterator[Rows]:
@@ -188,8 +187,7 @@ def _stored_as(dtype: pl.DataType, wanted: pl.DataType) -> str:
     return type_name(dtype) if type_name(dtype) != type_name(wanted) else f"{dtype}, not as {wanted},"
 
 
-@dataclass(frozen=True)
-class _Refused:
+class _Refused(msgspec.Struct, frozen=True):
     """A row stage that marks the values which no reading converts."""
 
     readings: Sequence[Conversion]
@@ -207,8 +205,7 @@ class _Refused:
         return frame.hstack([refused.alias(self.slot)])
 
 
-@dataclass(frozen=True)
-class _Spread:
+class _Spread(msgspec.Struct, frozen=True):
     """A row stage that takes the template's columns out of whole JSON records, which pass on as they are."""
 
     slots: Mapping[str, tuple[str, str]]  # of each column's text and kinds

@@ -1,11 +1,12 @@
 """Reading a YAML or JSON file into plain data, keeping each scalar as it was typed and the line of each key."""
 
-from dataclasses import dataclass, field, replace
+from copy import replace
 from pathlib import Path
 from typing import Any
 lazy import json
 lazy import re
 
+import msgspec
 import yaml
 
 from rowgate.errors import ContractError, KeyPath, Mistake, legible
@@ -16,13 +17,12 @@ _MAX_DEPTH = 200
 _TOO_BIG = "is over the limit of 5 MiB for a contract, with its aliases expanded; move long lists into tables"
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(msgspec.Struct, frozen=True):
     """Where a document came from, so that a mistake can name its line and a path can start from its folder."""
 
     file: str | None = None
     folder: Path = Path()
-    lines: dict[KeyPath, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = {}
     mistakes: tuple[Mistake, ...] = ()  # found while reading it
 
     def place(self, mistake: Mistake) -> Mistake:

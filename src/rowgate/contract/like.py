@@ -1,9 +1,11 @@
 """`like:` holds an input to the shape of a template table: all of it passes, or every difference is listed."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.arrival import Arrival
@@ -28,8 +30,7 @@ class Like(Part):
             yield "table", "needs the template's location, or its name under tables"
 
 
-@dataclass(frozen=True)
-class Expected:
+class Expected(msgspec.Struct, frozen=True):
     """What a template asks of one column."""
 
     name: str

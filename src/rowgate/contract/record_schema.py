@@ -1,8 +1,8 @@
 """The `json_schema` key: each record is judged as it arrived."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+import msgspec
 import polars as pl
 
 from rowgate.contract.column import Column
@@ -18,8 +18,7 @@ from rowgate.jsonschema import JsonSchema, load_judge
 lazy from rowgate.jsonschema.judge import Judge
 
 
-@dataclass(frozen=True)
-class JudgeRecords:
+class JudgeRecords(msgspec.Struct, frozen=True):
     judge: Judge
     arrival: Arrival
     read: Read

@@ -5,9 +5,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import accumulate
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.rows import Barrier, Rows, RunState
@@ -19,8 +19,7 @@ IN_MEMORY = 32 << 20
 _ROW, _BUCKET = "row", "bucket"
 
 
-@dataclass(frozen=True)
-class ByPartition(Barrier):
+class ByPartition(Barrier, msgspec.Struct, frozen=True):
     """Fills slots from the rows that share a key. With no `partition`, all rows do."""
 
     reads: tuple[str, ...]  # the partition's slots among them
@@ -64,8 +63,7 @@ class ByPartition(Barrier):
             yield pl.concat(answers[number] for number in range(first, len(answers), len(stretches)))
 
 
-@dataclass(frozen=True)
-class Reduction:
+class Reduction(msgspec.Struct, frozen=True):
     """From all the rows that take part to a few."""
 
     reads: pl.Schema
@@ -80,8 +78,7 @@ class Reduction:
         return query.collect(engine="in-memory" if inputs.size < IN_MEMORY else "streaming")
 
 
-@dataclass(frozen=True)
-class OverAll(Barrier):
+class OverAll(Barrier, msgspec.Struct, frozen=True):
     """Gives every row the one row of a reduction."""
 
     reduction: Reduction
@@ -97,8 +94,7 @@ class OverAll(Barrier):
                 yield Rows(rows.frame.hstack(repeated), rows.progress)
 
 
-@dataclass(frozen=True)
-class Measuring(Barrier):
+class Measuring(Barrier, msgspec.Struct, frozen=True):
     """Judges the table as a whole. Rows pass at once, since none of them waits for the verdict."""
 
     keeps_pace = True

@@ -2,10 +2,10 @@
 
 import datetime as dt
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.rows import COPYING, FILE, LINE, NOW, PROBLEM, RAW, VOUCHED, Rows, RunState
@@ -22,8 +22,7 @@ Address = tuple[str, ...]
 _NO_RAW, _NO_PROBLEM = (pl.lit(None, pl.String).alias(name) for name in (RAW, PROBLEM))
 
 
-@dataclass(frozen=True)
-class Arrived:
+class Arrived(msgspec.Struct, frozen=True):
     name: str
     slot: str
     dtype: pl.DataType
@@ -35,8 +34,7 @@ class Arrived:
         return f"{self.slot}_kind"
 
 
-@dataclass(frozen=True)
-class Arrival:
+class Arrival(msgspec.Struct, frozen=True):
     """The table that the inputs make together. Equal arrivals can share a plan."""
 
     columns: tuple[Arrived, ...] = ()

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from copy import replace
 from typing import Protocol
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -39,8 +40,7 @@ def describe_place(plan: Plan, place: pl.Expr) -> pl.Expr:
     return sentence(*words)
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(msgspec.Struct, frozen=True):
     columns: tuple[str, ...]
     text: str  # slot: the key, or null for a row that takes no part
     # Slot that the barrier fills: the place of the row that has the key, or an earlier run's moment negated, or null.
@@ -79,8 +79,7 @@ class Recall(Protocol):
         """The frame with any columns that memory needs later, and per row the moment its key was published, or 0."""
 
 
-@dataclass(frozen=True)
-class Claims(Barrier):
+class Claims(Barrier, msgspec.Struct, frozen=True):
     """A row gets all of its keys or none, so one that loses on one key leaves its others free."""
 
     keeps_pace = True

@@ -1,7 +1,7 @@
 """Valid rows that nothing changed go out as they came in, which costs far less than spelling them again."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import polars as pl

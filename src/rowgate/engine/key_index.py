@@ -5,9 +5,9 @@ Memory holds only sorted hashes. The keys themselves go to disk, and a matching 
 
 import mmap
 import tempfile
-from dataclasses import dataclass
 from typing import BinaryIO
 
+import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -25,8 +25,7 @@ _SIZES = pl.first().str.len_bytes().fill_null(0)
 _TAPE_IN_MEMORY = 8 << 20
 
 
-@dataclass(frozen=True)
-class Hashed:
+class Hashed(msgspec.Struct, frozen=True):
     """One block's keys, and the entries of those that are not null, in order of hash."""
 
     keys: pl.Series

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass
-from fractions import Fraction
+from decimal import Decimal
 from typing import Literal, TypeVar
 
 from rowgate.result import Level
@@ -16,7 +16,7 @@ _LIMIT = re.compile(r"[0-9]+|([0-9]+\.?[0-9]*|\.[0-9]+) ?%")
 def limit_mistake(limit: Scalar) -> str | None:
     if not _LIMIT.fullmatch(str(limit)):
         return f"a limit is a count such as 10 or a share such as 5%, not {limit}"
-    if str(limit).endswith("%") and Fraction(str(limit).rstrip(" %")) > 100:
+    if str(limit).endswith("%") and Decimal(str(limit).rstrip(" %")) > 100:
         return f"a share cannot be above 100%, as {limit} is"
     return None
 
@@ -25,7 +25,10 @@ def exceeds(failed: int, checked: int, limit: Scalar | None) -> bool:
     if limit is None:
         return False
     text = str(limit)
-    return failed * 100 > Fraction(text.rstrip(" %")) * checked if text.endswith("%") else failed > int(text)
+    if not text.endswith("%"):
+        return failed > int(text)
+    percent, parts = Decimal(text.rstrip(" %")).as_integer_ratio()
+    return failed * 100 * parts > percent * checked
 
 
 def level_of(failed: int, checked: int, warn_above: Scalar | None, fail_above: Scalar | None) -> Level:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.arrival import Arrival
@@ -26,8 +27,7 @@ MALFORMED = "malformed"
 _BUILT_IN = (MALFORMED, "schema", "json_schema", "gate")
 
 
-@dataclass(frozen=True, eq=False)
-class Value:
+class Value(msgspec.Struct, frozen=True, eq=False):
     """A column of the table at one point in the plan."""
 
     slot: str
@@ -56,8 +56,7 @@ class Value:
         return self.dtype != pl.Unknown
 
 
-@dataclass(frozen=True, eq=False)
-class Check:
+class Check(msgspec.Struct, frozen=True, eq=False):
     id: str
     kind: str
     column: str | None
@@ -72,16 +71,14 @@ class Check:
     is_listed: bool = True  # False for a step that is no check, unless it has failed
 
 
-@dataclass(frozen=True, eq=False)
-class Drop:
+class Drop(msgspec.Struct, frozen=True, eq=False):
     id: str
     slot: str
     reason: pl.Expr
     forgives: bool  # the row's failures do not count
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+class Table(msgspec.Struct, frozen=True, eq=False):
     """Another table's rows, with a plan whose columns read them, for expressions over that table."""
 
     frame: pl.DataFrame
@@ -107,8 +104,7 @@ class Surroundings:
     load_table: Callable[[str, Sequence[str]], Table] | None = None
 
 
-@dataclass(frozen=True)
-class Compute:
+class Compute(msgspec.Struct, frozen=True):
     """Layers of expressions. Those of one layer do not depend on each other."""
 
     layers: list[list[pl.Expr]]

@@ -1,8 +1,8 @@
 """Putting failures in words. Each check's sentence is built for its own rows alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -13,8 +13,7 @@ BETWEEN_REASONS = " | "
 _JOINED = pl.col("rule").str.join(";"), pl.col("reason").str.join(BETWEEN_REASONS)
 
 
-@dataclass(frozen=True)
-class Failures:
+class Failures(msgspec.Struct, frozen=True):
     """A row for each failure, check after check: the failing `row`, `rule`, `reason`, `value`, and if it `rejects`."""
 
     table: pl.DataFrame

@@ -2,9 +2,10 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
+import msgspec
 import polars as pl
 
 from rowgate.io.block import Verbatim
@@ -31,14 +32,13 @@ class Rows:
     verbatim: Verbatim | None = None  # holds only while the frame has the block's own rows, in order
 
 
-@dataclass
-class RunState:
+class RunState(msgspec.Struct):
     """What one run knows beyond its rows. A plan keeps nothing of a run, so it can be used again."""
 
     id: str
     now: dt.datetime
-    notes: list[str] = field(default_factory=list)
-    findings: list[CheckResult] = field(default_factory=list)  # checks of the whole table, which barriers judge
+    notes: list[str] = []
+    findings: list[CheckResult] = []  # checks of the whole table, which barriers judge
     earlier: Callable[[], list[Result]] = list  # this contract's recent runs, newest first
     memory: Recall | None = None  # the keys that earlier runs published
 
@@ -50,6 +50,7 @@ RowStage = Callable[[pl.DataFrame], pl.DataFrame]
 class Barrier:
     """A stage that looks across rows. It gives back every row, in order, with columns added."""
 
+    __slots__ = ()
     keeps_pace: ClassVar[bool] = False  # it gives back each block before it takes the next
 
     def flow(self, blocks: Iterator[Rows], run: RunState) -> Iterator[Rows]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -24,8 +25,7 @@ _FAILURES_AT_ONCE = 20_000
 _BLOCKS_AT_ONCE = 16
 
 
-@dataclass(frozen=True)
-class Routed:
+class Routed(msgspec.Struct, frozen=True):
     """The outcome of some rows."""
 
     tally: Tally

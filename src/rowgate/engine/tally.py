@@ -1,8 +1,8 @@
 """Counting first, judging after. Tallies of blocks, batches and executors add up."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.limits import Gate, level_of
@@ -18,17 +18,16 @@ _VALUES_SHOWN = 5
 _SHOWN_LENGTH = 300
 
 
-@dataclass
-class Tally:
+class Tally(msgspec.Struct):
     """Checks go by their ids."""
 
-    rows: Counts = field(default_factory=Counts)
-    checked: Counter[str] = field(default_factory=Counter)
-    failed: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, tuple[str, str]] = field(default_factory=dict)  # place and reason
-    bad_values: dict[str, list[str | None]] = field(default_factory=dict)
-    samples: list[Sample] = field(default_factory=list)
-    summaries: dict[str, Counter[str]] = field(default_factory=dict)
+    rows: Counts = msgspec.field(default_factory=Counts)
+    checked: Counter[str] = msgspec.field(default_factory=Counter)
+    failed: Counter[str] = msgspec.field(default_factory=Counter)
+    examples: dict[str, tuple[str, str]] = {}  # place and reason
+    bad_values: dict[str, list[str | None]] = {}
+    samples: list[Sample] = []
+    summaries: dict[str, Counter[str]] = {}
 
     def add(self, later: Tally) -> None:
         self.rows.add(later.rows)

@@ -6,9 +6,10 @@ added only where that bound passes 38.
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import replace
 from decimal import Context, Decimal
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -27,8 +28,7 @@ def wide(number: int) -> pl.Expr:
     return pl.lit(number, pl.Int128)
 
 
-@dataclass(frozen=True)
-class Units:
+class Units(msgspec.Struct, frozen=True):
     """An Int128 below 10^digits, which is null where it overflowed if `may_fail`."""
 
     count: pl.Expr

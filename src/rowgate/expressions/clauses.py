@@ -1,8 +1,9 @@
 """Calls that cross rows, with their clauses: distinct, filter, ignore nulls, within group and over."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from copy import replace
 
+import msgspec
 import polars as pl
 from sqlglot import exp
 
@@ -18,8 +19,7 @@ Compile = Callable[[exp.Expr], Term]
 CLAUSES = (exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
 
 
-@dataclass
-class Call:
+class Call(msgspec.Struct):
     """A call with its clauses peeled off."""
 
     function: Function

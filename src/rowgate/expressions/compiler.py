@@ -2,10 +2,11 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import polars as pl
 from sqlglot import exp
 
@@ -140,8 +141,7 @@ def _conversion(target: exp.DataType) -> Conversion:
     return Conversion(**settings)
 
 
-@dataclass(frozen=True)
-class _Compiler:
+class _Compiler(msgspec.Struct, frozen=True):
     scope: Scope
     columns: dict[str, Term]
     is_measure: bool = False

@@ -1,7 +1,7 @@
 """The types that expressions work in, and how values of different types meet."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 from decimal import Decimal, InvalidOperation
 from math import isfinite
 

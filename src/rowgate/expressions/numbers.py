@@ -1,6 +1,6 @@
 """Functions of numbers."""
 
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import polars as pl

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import Literal, TypeVar
+
+import msgspec
 
 from rowgate.errors import Invalid
 from rowgate.expressions.kinds import as_kind
@@ -19,8 +20,7 @@ Builder = TypeVar("Builder", bound=Callable[..., Term])
 _PARAMETER = re.compile(r"(?P<optional>\[)?(?:(?P<name>\w+): )?(?P<literal>literal )?(?P<kind>\w+)\]?")
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(msgspec.Struct, frozen=True):
     """The signature is both what users read and what arguments are checked against.
 
     A parameter is `kind` or `name: kind`; `[…]` may be left out, and a last `...` repeats the one before it.

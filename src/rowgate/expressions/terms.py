@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import msgspec
 import polars as pl
 
 OVERFLOW = "overflow"
@@ -36,8 +37,7 @@ class Fallible(Term):
     cause: str | pl.Expr = OVERFLOW
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(msgspec.Struct, frozen=True):
     """An aggregate or window function, which needs the whole input.
 
     `compute(input_columns, partition_columns)` is evaluated on a frame of whole partitions in input order.

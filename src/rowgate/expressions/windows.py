@@ -1,9 +1,10 @@
 """Windows. Ordered ones sort their partitions once, and then work on row numbers, however many partitions there are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from typing import Literal
 
+import msgspec
 import polars as pl
 
 from rowgate.errors import Invalid
@@ -23,15 +24,13 @@ _FIRST, _LAST, _FIRST_PEER, _LAST_PEER, _LOW, _HIGH = map(
 )
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(msgspec.Struct, frozen=True):
     term: Term
     descending: bool
     nulls_first: bool
 
 
-@dataclass(frozen=True)
-class Over:
+class Over(msgspec.Struct, frozen=True):
     """What follows `over`. With no order, every row is a peer, so the default frame is the partition."""
 
     partition: tuple[Term, ...] = ()

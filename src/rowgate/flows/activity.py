@@ -4,10 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal
+
+import msgspec
 
 from rowgate.contract.document import Origin
 from rowgate.engine.limits import limit_mistake
@@ -72,8 +75,7 @@ class Activity(Part):
     then: Any = setting("Actions, as in a flow.")
 
 
-@dataclass(frozen=True)
-class Staging:
+class Staging(msgspec.Struct, frozen=True):
     """A table that is known only by its name until a run's variables say where to look."""
 
     name: str

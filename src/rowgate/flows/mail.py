@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 from urllib.parse import unquote, urlsplit
 lazy import smtplib
 lazy import ssl

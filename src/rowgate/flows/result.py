@@ -1,6 +1,7 @@
 """What a flow found and did."""
 
-from dataclasses import asdict, dataclass, field, replace
+from copy import replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from rowgate.contract.model import Context

@@ -4,9 +4,10 @@ import glob
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from rowgate.errors import DataError, SurroundingsError, UsageError
 from rowgate.flows.activity import Staging
@@ -20,8 +21,7 @@ from rowgate.running.request import Request
 lazy from rowgate.flows.flow import Flow
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(msgspec.Struct, frozen=True):
     """One input's places, with variables filled in."""
 
     sources: list[Any]  # locations and frames
@@ -34,8 +34,7 @@ class Route:
         return [*_local_files(self.sources), *self.table_files]
 
 
-@dataclass(frozen=True)
-class Opened:
+class Opened(msgspec.Struct, frozen=True):
     inputs: list[Input]
     destinations: dict[str, Destination]
 

@@ -5,7 +5,8 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 from itertools import accumulate
 from typing import Any, Literal
 from urllib.parse import urlsplit

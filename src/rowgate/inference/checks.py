@@ -1,10 +1,10 @@
 """The keys that a column of a sample earns. A rule needs enough rows behind it to hold for the next delivery too."""
 
 import re
-from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from rowgate.inference.names import suggests
@@ -21,12 +21,11 @@ _ENOUGH_ROWS = 20
 _LARGEST_SET = 12
 
 
-@dataclass
-class Proposal:
+class Proposal(msgspec.Struct):
     """A column's keys, and what its reader should know."""
 
-    keys: dict[str, Any] = field(default_factory=dict)
-    remarks: list[str] = field(default_factory=list)
+    keys: dict[str, Any] = {}
+    remarks: list[str] = []
     to_settle: str | None = None
 
     def tolerate(self, odd: int, among: int, fault: str) -> None:

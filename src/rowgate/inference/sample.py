@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.arrival import kind_of
@@ -28,8 +29,7 @@ _UNNAMED = re.compile(r"column_[0-9]+")
 _VALUE = re.compile(r"(?!(?:19|20)[0-9]{2}$)[+-]?[0-9][0-9.,:/ TZ-]*|\S+@\S+\.\S+")
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(msgspec.Struct, frozen=True):
     """One column of a sample."""
 
     name: str
@@ -38,8 +38,7 @@ class Cells:
     is_optional: bool = False  # some of the inputs lack it
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(msgspec.Struct, frozen=True):
     names: list[str]  # of the inputs
     columns: list[Cells]
     rows: int  # the well-formed ones
@@ -50,8 +49,7 @@ class Sample:
     read: Read
 
 
-@dataclass(frozen=True)
-class _Top:
+class _Top(msgspec.Struct, frozen=True):
     """The first records of one input, under one choice of settings."""
 
     source: Source

@@ -1,7 +1,7 @@
 """What a template table asks of an input. Its values show a type, and never narrow it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from copy import replace
 
 import polars as pl
 

@@ -1,8 +1,9 @@
 """The type of each column of a sample, and the marks in its numbers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 
+import msgspec
 import polars as pl
 
 from rowgate.inference.names import suggests
@@ -23,8 +24,7 @@ _ORDERS = (("%d", "%m"), ("%m", "%d"))
 _WITH_CLOCK: tuple[TypeName, ...] = ("datetime", "timestamp", "time")
 
 
-@dataclass(frozen=True)
-class Typed:
+class Typed(msgspec.Struct, frozen=True):
     """A column of a sample, with its type."""
 
     cells: Cells  # without its nulls and null words

@@ -1,9 +1,9 @@
 """What a reader is told and gives back, and what a writer is given."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Protocol
 
+import msgspec
 import polars as pl
 lazy import numpy as np
 lazy from numpy.typing import NDArray
@@ -15,13 +15,12 @@ MAX_RECORD_BYTES = 16 << 20
 MAX_COLUMNS = 10_000
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(msgspec.Struct, frozen=True):
     """What the contract looks for in an input."""
 
-    read: Read = field(default_factory=Read)
+    read: Read = msgspec.field(default_factory=Read)
     # Each declared column with the names it may go by, in the order they are tried.
-    columns: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    columns: Mapping[str, tuple[str, ...]] = {}
     optional: frozenset[str] = frozenset()
     # Given rows of tidied text under an input's own header: which would pass the column checks?
     are_records: Callable[[pl.DataFrame], pl.Series] = lambda rows: pl.repeat(True, rows.height, eager=True)
@@ -29,8 +28,7 @@ class Wanted:
     whole_records: bool = False  # JSON records pass on as they are, so their undeclared keys need no columns
 
 
-@dataclass(frozen=True)
-class File:
+class File(msgspec.Struct, frozen=True):
     """One input's bytes, already fetched and with any compression taken off."""
 
     name: str  # as people know it; never holds a credential
@@ -39,8 +37,7 @@ class File:
     open: Callable[[], BinaryIO]  # from the start, as often as needed; seekable unless it is being unpacked
 
 
-@dataclass(frozen=True)
-class Verbatim:
+class Verbatim(msgspec.Struct, frozen=True):
     """The bytes of a block's rows, which the CSV writer can use in place of their values."""
 
     data: bytes
@@ -52,8 +49,7 @@ class Verbatim:
     null_words: Sequence[Sequence[str]] = ()  # for each column
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(msgspec.Struct, frozen=True):
     """Consecutive records of one input. Every frame and series has a row per record, malformed ones included."""
 
     values: pl.DataFrame  # exactly the source's columns, in order; all null where a record is malformed
@@ -68,8 +64,7 @@ class Block:
     vouched: pl.Series | None = None  # Boolean: the JSON records that `Source.sieve` cleared
 
 
-@dataclass(frozen=True)
-class FileParts:
+class FileParts(msgspec.Struct, frozen=True):
     """An input cut so that other processes can each read a block of it alone."""
 
     file: File
@@ -108,12 +103,11 @@ class ColumnsGrew(Exception):
     """A source met a column that it had not announced. Its `columns` are now complete: read it again."""
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(msgspec.Struct, frozen=True):
     """Rows on their way to one output."""
 
     values: pl.DataFrame  # in the output's schema
-    kinds: Mapping[str, pl.Series] = field(default_factory=dict)  # of text columns that hold JSON or Excel cells
+    kinds: Mapping[str, pl.Series] = {}  # of text columns that hold JSON or Excel cells
     records: pl.Series | None = None  # the JSON text of each record that nothing changed; null for the others
     verbatim: Verbatim | None = None  # the rows as CSV; `values` then holds only those that are not exact
     failing: pl.Series | None = None  # for rejects, a list per row: the columns at fault
@@ -121,8 +115,7 @@ class Batch:
     origins: pl.DataFrame | None = None  # for a destination that may refuse rows: each as a reject would show it
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(msgspec.Struct, frozen=True):
     """What an output will be given."""
 
     schema: pl.Schema

@@ -3,8 +3,8 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
+import msgspec
 import polars as pl
 
 from rowgate.errors import DataError
@@ -20,8 +20,7 @@ SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map
 Row = tuple[int, Sequence[str | None]]
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(msgspec.Struct, frozen=True):
     """The row that is most like a header."""
 
     index: int  # among the rows given
@@ -29,8 +28,7 @@ class Candidate:
     found: int  # how many of the contract's columns it names
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(msgspec.Struct, frozen=True):
     line: int  # data starts below it; 0 under `header: false`
     names: tuple[str, ...]  # one for each field, no two alike; an unnamed one is column_N
     unnamed: frozenset[int]  # positions, from 0, that are no data until they hold a value

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 lazy from urllib.request import url2pathname
 
 import jsonschema_rs
+import msgspec
 lazy import yaml
 
 from rowgate.errors import Invalid, nearest
@@ -22,14 +22,13 @@ _BACKTRACK_LIMIT = 1_000_000
 TYPES: tuple[str, ...] = ("array", "boolean", "integer", "null", "number", "object", "string")
 
 
-@dataclass(frozen=True)
-class Documents:
+class Documents(msgspec.Struct, frozen=True):
     """A schema with all that it refers to, as plain data."""
 
     schema: Any
     uri: str
     formats: bool
-    others: dict[str, Any] = field(default_factory=dict)
+    others: dict[str, Any] = {}
 
     def registry(self) -> jsonschema_rs.Registry:
         draft = _draft_of(self.schema)

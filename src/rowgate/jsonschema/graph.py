@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
 import jsonschema_rs
+import msgspec
 
 from rowgate.errors import Invalid
 from rowgate.jsonschema.documents import MAX_DEPTH, Documents, is_standard
@@ -27,13 +27,12 @@ _MAX_CHAIN = 100
 _MAX_STEPS = 1_000_000
 
 
-@dataclass(eq=False)
-class Node:
+class Node(msgspec.Struct, eq=False):
     schema: Any  # keywords, or true or false
     place: str
     draft: int
     # By keyword, then by name or position; under None where the keyword holds a single subschema.
-    below: dict[str, dict[str | int | None, Node]] = field(default_factory=dict)
+    below: dict[str, dict[str | int | None, Node]] = {}
 
     @property
     def keywords(self) -> dict[str, Any]:

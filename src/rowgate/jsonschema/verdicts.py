@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+import msgspec
 from jsonschema_rs import JsonTextValidator, ValidationError, Validator, validator_for
 
 from rowgate.jsonschema.documents import MAX_DEPTH, Documents
@@ -30,8 +30,7 @@ class Finding(NamedTuple):
     drift: list[str] | None = None
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(msgspec.Struct, frozen=True):
     """All that a process needs to give verdicts."""
 
     documents: Documents

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from rowgate.ledger.database import connected
 from rowgate.ledger.home import Home
 
 
-@dataclass(frozen=True)
-class Unfinished:
+class Unfinished(msgspec.Struct, frozen=True):
     """A delivery to a destination that takes rows one by one, from its first request until its commit."""
 
     name: str
@@ -17,8 +17,7 @@ class Unfinished:
     inputs: Sequence[Sequence[str]]  # each one's digest and name, in the order they were sent
 
 
-@dataclass(frozen=True)
-class Deliveries:
+class Deliveries(msgspec.Struct, frozen=True):
     home: Home
     contract: str
     destination: str

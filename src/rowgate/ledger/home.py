@@ -3,15 +3,15 @@
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 lazy import hashlib
+
+import msgspec
 
 from rowgate.io.places.location import expand
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(msgspec.Struct, frozen=True):
     folder: Path
     is_given: bool = True  # False for the user's data folder, which a new container or account starts without
 

@@ -6,20 +6,20 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from rowgate.errors import SurroundingsError
 from rowgate.ledger.home import Home, open_private
 
 
-@dataclass
-class Turn:
+class Turn(msgspec.Struct):
     """A thread that has the turn can take it again, as a flow does for each of its inputs."""
 
-    lock: threading.RLock = field(default_factory=threading.RLock)
+    lock: threading.RLock = msgspec.field(default_factory=threading.RLock)
     depth: int = 0
-    memories: list[Any] = field(default_factory=list)  # of the open runs, which must see each other's keys
+    memories: list[Any] = []  # of the open runs, which must see each other's keys
 
 
 _TURNS: dict[str, Turn] = {}

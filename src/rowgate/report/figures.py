@@ -1,7 +1,8 @@
 """The report's bars and tables as numbers, ready to be drawn. Lengths are in percent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+import msgspec
 
 from rowgate.result import CheckResult, Result, Sample
 
@@ -10,8 +11,7 @@ _COLUMNS_SHOWN = 12
 _THINNEST = 0.6  # one bad row in a million must still be seen
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(msgspec.Struct, frozen=True):
     role: str
     count: int
     start: float
@@ -29,8 +29,7 @@ def shares(result: Result) -> list[Share]:
     return found
 
 
-@dataclass(frozen=True)
-class Gauge:
+class Gauge(msgspec.Struct, frozen=True):
     """A check's failures on one scale with its limits."""
 
     length: float
@@ -62,8 +61,7 @@ def sample_columns(samples: Sequence[Sample]) -> tuple[list[str], int]:
     return shown, len(names) - len(shown)
 
 
-@dataclass(frozen=True)
-class Trend:
+class Trend(msgspec.Struct, frozen=True):
     runs: list[Result]  # oldest first, ending with this one
 
     @classmethod

@@ -3,12 +3,12 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import PurePath
 
 import jinja2
+import msgspec
 from markupsafe import Markup
 
 from rowgate.report import figures, wording
@@ -17,8 +17,7 @@ from rowgate.result import CheckResult, Result, Status, percent
 from rowgate.version import __version__
 
 
-@dataclass(frozen=True)
-class Overview:
+class Overview(msgspec.Struct, frozen=True):
     """What stands above the results of a flow."""
 
     status: Status

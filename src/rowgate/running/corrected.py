@@ -1,7 +1,8 @@
 """A corrected reject file, as people hand it back: saved by a spreadsheet, reordered, with rows missing or doubled."""
 
-from dataclasses import dataclass, replace
+from copy import replace
 
+import msgspec
 import polars as pl
 
 from rowgate.errors import DataError, UsageError
@@ -14,8 +15,7 @@ from rowgate.io.reading import Read
 _NEEDED = {"_id": ("_id",)}
 
 
-@dataclass(frozen=True)
-class Corrected:
+class Corrected(msgspec.Struct, frozen=True):
     name: str
     cells: dict[str, pl.Series]  # text, by column
     kinds: dict[str, pl.Series]  # of a workbook's cells

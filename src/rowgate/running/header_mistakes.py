@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import replace
 
 from rowgate.contract.compile import first_plan
 from rowgate.contract.languages import read_contract

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from copy import replace
+
+import msgspec
 
 from rowgate.contract.compile import Leg, later_plan, legs_of, sees_secrets, step_id
 from rowgate.engine.arrival import arrive
@@ -24,8 +26,7 @@ from rowgate.steps.job import JobInput
 lazy from rowgate.running.replay import Replay
 
 
-@dataclass
-class Judging:
+class Judging(msgspec.Struct):
     request: Request
     tables: Tables
     outputs: Outputs

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 lazy import tempfile
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.tally import judge_gate
@@ -20,15 +20,14 @@ from rowgate.running.request import Progress, State
 REFUSED = "destination"
 
 
-@dataclass
-class Pending:
+class Pending(msgspec.Struct):
     """A judged run whose outputs are staged."""
 
     result: Result
     judging: Judging
     began: float
     is_retry: bool = False  # the result is that of an earlier run, which published; nothing was read
-    _tickets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _tickets: dict[str, dict[str, Any]] = {}
 
     def finish(self, *, withhold: bool = False) -> None:
         """Do all that can fail without anybody seeing a row."""

@@ -3,9 +3,9 @@
 import copy
 import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -47,14 +47,13 @@ def lasting_text(names: Sequence[str], columns: Sequence[pl.Series]) -> pl.Serie
     return frame.select(pl.concat_str(texts)).to_series()
 
 
-@dataclass
-class _Noted:
+class _Noted(msgspec.Struct):
     """The keys of one set of columns that this run may publish."""
 
     key: Key
     since: int  # older keys have expired for every step that uses these columns
-    rows: Spill = field(default_factory=Spill)  # the halves of each digest, and the row's position
-    lost: list[pl.Series] = field(default_factory=list)  # the first halves of keys that were rejected past a job
+    rows: Spill = msgspec.field(default_factory=Spill)  # the halves of each digest, and the row's position
+    lost: list[pl.Series] = []  # the first halves of keys that were rejected past a job
 
 
 class Memory:
@@ -185,8 +184,7 @@ class Memory:
                 yield np.stack([high, low, np.full(len(high), self._moment), *records])
 
 
-@dataclass(frozen=True)
-class _Noting(Barrier):
+class _Noting(Barrier, msgspec.Struct, frozen=True):
     memory: Memory
     router: Router
     before_job: list[_Noted]

@@ -1,10 +1,11 @@
 """A replay: corrected rejects go through the contract again, and each passes at most once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import partial
 from pathlib import PurePath
 
+import msgspec
 import polars as pl
 
 from rowgate.contract.compile import first_plan
@@ -222,16 +223,13 @@ class _Sifted(Source):
         return replace(block, problems=done if block.problems is None else done.fill_null(block.problems))
 
 
-@dataclass
-class _Once(Barrier):
+class _Once(Barrier, msgspec.Struct):
     """Of the rows that share an id, those after the first that passes are dropped."""
 
     rows: pl.DataFrame
     invalid: str
     why: str  # slot that it fills: why the row is dropped, or null
-
-    def __post_init__(self) -> None:
-        self.passed: dict[str, int] = {}  # by id: the position in this run
+    passed: dict[str, int] = {}  # by id: the position in this run
 
     def flow(self, blocks: Iterator[Rows], run: RunState) -> Iterator[Rows]:
         for rows in blocks:

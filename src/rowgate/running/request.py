@@ -2,8 +2,10 @@
 
 import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
+
+import msgspec
 
 from rowgate.engine.runner import Runner, run_plan
 from rowgate.io.block import BLOCK_BYTES
@@ -19,8 +21,7 @@ class Progress:
     rows: int  # read so far
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(msgspec.Struct, frozen=True, kw_only=True):
     inputs: Sequence[Any]  # locations, frames or ready `Input`s
     routes: bool = True  # False for `check`
     is_replay: bool = False  # the inputs are corrected rejects
@@ -28,8 +29,8 @@ class Request:
     valid: Any = None
     rejected: Any = None
     dropped: Any = None
-    variables: Mapping[str, str] = field(default_factory=dict)
-    tables: Mapping[str, Any] = field(default_factory=dict)  # beside the contract's, or in place of their locations
+    variables: Mapping[str, str] = {}
+    tables: Mapping[str, Any] = {}  # beside the contract's, or in place of their locations
     fail_above: Scalar | None = None
     run_id: str | None = None
     force: bool = False  # load a delivery although it was published before

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
+from copy import replace
 from decimal import Decimal
 
 import polars as pl

@@ -1,7 +1,7 @@
 """Structured Streaming: a handler for `foreachBatch`."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 lazy from pyspark.sql import DataFrame

@@ -1,7 +1,8 @@
 """How each barrier is spread over executors. Only the slots that it reads are shuffled, to its own code."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 

@@ -3,7 +3,7 @@
 import copy
 import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from typing import Any
 

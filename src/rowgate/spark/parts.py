@@ -4,11 +4,12 @@ import io
 import os
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pyspark.sql import DataFrame
 
@@ -21,8 +22,7 @@ type Read = Callable[[], Block]
 _NONCE = bytes(12)  # each key is used once
 
 
-@dataclass
-class Parts:
+class Parts(msgspec.Struct):
     """The inputs of one plan."""
 
     rows: DataFrame  # a row per part, in order: its number, and its data if that is in Spark
@@ -43,8 +43,7 @@ def _read(reads: Sequence[Read], row: dict[str, Any]) -> Block:
     return reads[part]()
 
 
-@dataclass(frozen=True)
-class _Stored:
+class _Stored(msgspec.Struct, frozen=True):
     """A file that is read once for each pass, and so must stay as it is."""
 
     path: Path

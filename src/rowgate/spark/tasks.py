@@ -5,11 +5,11 @@ import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -29,21 +29,18 @@ Row = dict[str, Any]
 _ROWS_AT_ONCE = 250_000
 
 
-@dataclass(frozen=True)
-class Ask:
+class Ask(msgspec.Struct, frozen=True):
     topic: str
     crossing: Crossing
     lanes: int
 
 
-@dataclass(frozen=True)
-class Fill:
+class Fill(msgspec.Struct, frozen=True):
     topic: str  # the column that holds each part's answers
     crossing: PerRow
 
 
-@dataclass(frozen=True)
-class Walk:
+class Walk(msgspec.Struct, frozen=True):
     """A part's way through the plan, as far as it is known. Each pass starts again from the input."""
 
     read: Callable[[Row], Block]
@@ -52,7 +49,7 @@ class Walk:
     run: RunState
     stages: Sequence[RowStage | Ask | Fill] = ()
     # Each part's first position and seed, once the parts have been counted.
-    starts: Mapping[int, tuple[int, int | None]] = field(default_factory=dict)
+    starts: Mapping[int, tuple[int, int | None]] = {}
 
     def through(self, row: Row) -> tuple[Rows, list[Parcel]]:
         part = row["part"]
@@ -151,13 +148,12 @@ class StandIn(Sink):
             sink.write([encoded] if self.copies == "csv" else memoryview(encoded))
 
 
-@dataclass
-class Outcome:
+class Outcome(msgspec.Struct):
     """Of one task."""
 
-    tally: Tally = field(default_factory=Tally)
+    tally: Tally = msgspec.field(default_factory=Tally)
     file: Path | None = None  # pickled pairs of role and rows; each attempt has its own, so a retry doubles nothing
-    filled: set[str] = field(default_factory=set)  # the valid columns that hold any value
+    filled: set[str] = set()  # the valid columns that hold any value
 
 
 def routing(

@@ -1,5 +1,6 @@
 from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 
 import polars as pl
 

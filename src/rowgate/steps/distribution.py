@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import MISSING, dataclass
 from fractions import Fraction
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.across import Measuring, Reduction
@@ -70,8 +71,7 @@ def _comparable(value: Value, is_ordered: bool) -> pl.Expr:
     return value.expr.to_physical() if is_ordered else value.text
 
 
-@dataclass(frozen=True)
-class _Binning:
+class _Binning(msgspec.Struct, frozen=True):
     """The reference's Nth value is bin 2N + 1, and the even bins are the gaps around its values."""
 
     reference: pl.Series  # distinct and sorted
@@ -88,8 +88,7 @@ def _count_bins(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.group_by(pl.first().alias(_BIN)).len(_OURS)
 
 
-@dataclass(frozen=True)
-class _Verdict:
+class _Verdict(msgspec.Struct, frozen=True):
     step: Distribution
     id: str
     column: str

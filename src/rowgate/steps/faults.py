@@ -1,7 +1,7 @@
 """What becomes of a row with a value that cannot be worked out."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from copy import replace
 
 import polars as pl
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.checks import NewCheck
@@ -20,8 +21,7 @@ from rowgate.steps.step import Step
 REJECT = "_reject"
 
 
-@dataclass(frozen=True)
-class JobInput:
+class JobInput(msgspec.Struct, frozen=True):
     schema: pl.Schema
     frames: Callable[[], Iterator[pl.DataFrame]]  # the rows, in order and from disk, as often as needed
     is_sensitive: bool  # some column is, so the job's own messages may quote what must not be shown

@@ -1,9 +1,11 @@
 """`lookup`: columns from the row of another table that has our key. The table is prepared once, for all blocks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 from typing import Literal
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.checks import NewCheck
@@ -46,8 +48,7 @@ class Taking(Match):
         return Table(ranked(frame, keys, order), table.plan), keys
 
 
-@dataclass(frozen=True)
-class Gather:
+class Gather(msgspec.Struct, frozen=True):
     """A row stage that adds another table's columns, from the row that a slot names."""
 
     table: pl.DataFrame

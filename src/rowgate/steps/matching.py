@@ -1,7 +1,8 @@
 """What the steps that match a row with another table share."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 
 import polars as pl
 

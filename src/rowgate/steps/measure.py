@@ -8,6 +8,7 @@ from operator import methodcaller
 from typing import Any
 lazy from statistics import median
 
+import msgspec
 import polars as pl
 
 from rowgate.engine.across import Measuring, Reduction
@@ -130,8 +131,7 @@ def _finish(afterwards: Sequence[pl.Expr], figure: Term, frame: pl.DataFrame) ->
     return frame.select("value", as_text(pl.col("value"), figure.dtype).alias("text"), "fault").row(0)
 
 
-@dataclass(frozen=True)
-class _Verdict:
+class _Verdict(msgspec.Struct, frozen=True):
     step: Measure
     id: str
     finish: partial[tuple[Any, ...]]

@@ -1,7 +1,8 @@
 """`dedupe` and `unique`: what becomes of the valid rows that share a key."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, replace
+from copy import replace
+from dataclasses import MISSING, dataclass
 from functools import partial
 from typing import Literal
 

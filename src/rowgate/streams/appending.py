@@ -6,7 +6,7 @@ import io
 import os
 import sys
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import BinaryIO
 

@@ -7,11 +7,13 @@ import stat
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from copy import replace
 from glob import iglob
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import msgspec
 
 from rowgate.errors import DataError, SurroundingsError, UsageError, legible
 from rowgate.io import formats, packing
@@ -25,8 +27,7 @@ log = logging.getLogger("rowgate")
 _STILL_FOR = 1.0  # seconds without a change, after which a file counts as whole
 
 
-@dataclass(frozen=True)
-class _Claim:
+class _Claim(msgspec.Struct, frozen=True):
     """A file that this worker has to itself, as long as it holds it open."""
 
     path: Path

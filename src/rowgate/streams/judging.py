@@ -5,7 +5,8 @@ import copy
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from copy import replace
+from dataclasses import fields
 from functools import cache, partial
 from typing import Any
 

@@ -1,8 +1,9 @@
 """What a stream is asked to do. A worker in another process gets a copy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from rowgate.api import Contract
 from rowgate.io.places.location import Location
@@ -11,8 +12,7 @@ from rowgate.running.preparing import name_of
 KAFKA, REDIS = ("kafka",), ("redis", "rediss")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Order:
+class Order(msgspec.Struct, frozen=True, kw_only=True):
     contract: Contract
     source: Location
     places: Mapping[str, Location]  # by role: valid, rejected, failover and perhaps dropped

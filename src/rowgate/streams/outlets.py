@@ -3,12 +3,13 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from copy import replace
 from functools import cache
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from rowgate.errors import UsageError
@@ -39,15 +40,14 @@ def outlet(role: str, location: Location) -> Outlet:
     return place
 
 
-@dataclass
-class Passage:
+class Passage(msgspec.Struct):
     """What the attempts at one batch share."""
 
     aside_schema: pl.Schema  # of the rejects in a table, whose columns cannot follow the records' keys
     valid_names: frozenset[str]  # the columns that every batch has
     keeps_lines: bool  # False where the valid rows come out of a job
-    published: dict[str, list[pl.Series]] = field(default_factory=dict)  # the rows that are set aside already
-    taken: dict[str, set[int]] = field(default_factory=dict)  # the lines that a broker took while it refused others
+    published: dict[str, list[pl.Series]] = {}  # the rows that are set aside already
+    taken: dict[str, set[int]] = {}  # the lines that a broker took while it refused others
 
 
 class ForBatch(Destination):

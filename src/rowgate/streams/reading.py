@@ -4,7 +4,7 @@ import os
 import select
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import polars as pl

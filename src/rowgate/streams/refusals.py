@@ -1,7 +1,7 @@
 """What a stream cannot honour, because a record's verdict would depend on where the batches begin and end."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from copy import replace
 
 from rowgate.api import Contract
 from rowgate.contract.compile import draft_plans, step_id

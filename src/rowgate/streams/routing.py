@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import cache
 from itertools import count
 
@@ -28,8 +28,7 @@ _keys_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _MOST_KEYS_TRIED = 200
 
 
-@dataclass(frozen=True)
-class FailedOver:
+class FailedOver(msgspec.Struct, frozen=True):
     count: int
     cause: str
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from copy import replace
 
 from rowgate.engine.limits import Gate, level_of
 from rowgate.engine.tally import SAMPLES, judge_gate

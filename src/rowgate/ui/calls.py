@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from copy import replace
 from importlib.resources import as_file, files
 from pathlib import Path, PurePath
 from typing import Any, Literal, get_type_hints

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from copy import replace
 from pathlib import PurePath
 from typing import Any
 

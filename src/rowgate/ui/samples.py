@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import polars as pl

@@ -1,17 +1,16 @@
 """The named formats that a text column can be held to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from string import ascii_uppercase
 
+import msgspec
 import polars as pl
 
 from rowgate.values.codes import COUNTRIES, CURRENCIES, IBAN_LENGTHS
 from rowgate.values.stages import IT, given, matching
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(msgspec.Struct, frozen=True):
     expected: str
     passes: Callable[[pl.Expr], pl.Expr]
 

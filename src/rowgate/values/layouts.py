@@ -1,9 +1,9 @@
 """Spellings of dates and times as regular expressions whose groups are named for the parts they hold."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 
+import msgspec
 import polars as pl
 
 from rowgate.errors import Invalid
@@ -55,8 +55,7 @@ USUAL_MOMENT = f"^(?:{_DAY})(?:(?:(?:[Tt]|,? +){_CLOCK}|{_BASIC_CLOCK})(?: ?(?<o
 USUAL_TIME = f"^(?:[Tt]?{_CLOCK}|{_BASIC_CLOCK})$"
 
 
-@dataclass(frozen=True)
-class _Code:
+class _Code(msgspec.Struct, frozen=True):
     part: str
     pattern: str
     # Its spelling at full width, where Polars' own parser reads that just as we do.
@@ -95,8 +94,7 @@ _TOKEN = re.compile(r"%[-_0]?(\.?[369]?f|[:#]z|.?)|.", re.DOTALL)
 _FULL_WIDTH = {_SHORT: _TWO, "[0-9]{1,3}": "[0-9]{3}"}
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(msgspec.Struct, frozen=True):
     pattern: str
     parts: frozenset[str]
     # The format as Polars takes it, and the text that it may be given; None unless every code has a `padded`.

@@ -1,8 +1,8 @@
 """Remembering what short texts came to. Days and counts repeat, and a look-up costs less than reading them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -66,8 +66,7 @@ class Memo:
         return results
 
 
-@dataclass(frozen=True)
-class _Known:
+class _Known(msgspec.Struct, frozen=True):
     texts: pl.Series  # the first is null
     results: Sequence[pl.Series]
     views: Words

@@ -4,7 +4,7 @@ import datetime as dt
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from copy import replace
 from typing import ClassVar
 
 import polars as pl

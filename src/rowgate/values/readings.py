@@ -1,8 +1,8 @@
 """Reading values at the least cost: the cheapest way first, and each later one on what is left."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+import msgspec
 import polars as pl
 
 from rowgate.values.stages import in_layers
@@ -13,8 +13,7 @@ _LEFT = (TYPED.is_null() & VALUE.is_not_null()).alias("left")
 _MANY = 2_000
 
 
-@dataclass(frozen=True)
-class Readings:
+class Readings(msgspec.Struct, frozen=True):
     """Expressions over `VALUE`, each of which gives null for what it cannot read."""
 
     cheap: Sequence[pl.Expr]

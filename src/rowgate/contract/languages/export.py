@@ -1,7 +1,7 @@
 """What writing a contract in another language shares: its plain checks, and the list of what is left out."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from copy import replace
 from decimal import Decimal
 from typing import Any
 

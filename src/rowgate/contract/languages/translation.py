@@ -3,9 +3,11 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from copy import replace
 from decimal import Decimal, InvalidOperation
 from typing import Any
+
+import msgspec
 
 from rowgate.contract.document import Origin
 from rowgate.errors import ContractError, Invalid, KeyPath, Mistake, suggest
@@ -37,8 +39,7 @@ def sql_text(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(msgspec.Struct, frozen=True):
     """A value of the foreign document, with its place. One that is absent or null is false."""
 
     value: Any

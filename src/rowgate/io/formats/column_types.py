@@ -4,9 +4,9 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import polars as pl
 
 MAX_DIGITS = 38
@@ -14,8 +14,7 @@ _ANY_ZONE = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
 _switching = threading.Lock()
 
 
-@dataclass(frozen=True)
-class ForeignTypes:
+class ForeignTypes(msgspec.Struct, frozen=True):
     """Those of one file."""
 
     uuids: frozenset[str] = frozenset()

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from copy import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any

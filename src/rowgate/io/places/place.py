@@ -1,10 +1,10 @@
 """What every place offers: inputs to read, and destinations that change all at once or not at all."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 import polars as pl
 
 from rowgate.io.block import Batch, Layout, Source, Wanted
@@ -12,8 +12,7 @@ from rowgate.io.block import Batch, Layout, Source, Wanted
 Copies = Literal["csv", "json"] | None
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(msgspec.Struct, frozen=True):
     """One delivery: a file, a table or a frame."""
 
     name: str

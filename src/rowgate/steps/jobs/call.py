@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 lazy import ctypes
 
+import msgspec
 import polars as pl
 from polars.io.plugins import register_io_source
 
@@ -25,8 +25,7 @@ from rowgate.values.spelling import is_text, type_name
 _WITHHELD = "(its words are withheld, since they may hold a sensitive value)"
 
 
-@dataclass
-class Call:
+class Call(msgspec.Struct, dict=True):
     job: Job
     table: JobInput
     name: str

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from rowgate.errors import Invalid
 
@@ -14,8 +15,7 @@ _HEADING = re.compile(r"(?m)^(?:#|--) (?:Databricks notebook source|DBTITLE .*)$
 _LANGUAGE = re.compile(r"\s*%%?([\w-]+)")
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(msgspec.Struct, frozen=True):
     language: str  # python or sql
     code: str  # after as many empty lines as stand above it, so that its line numbers are the file's
     file: str  # with the cell's number, where the file has no lines to speak of

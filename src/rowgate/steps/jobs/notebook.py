@@ -1,10 +1,12 @@
 """A job that is a Databricks notebook, run on this machine."""
 
 import tempfile
-from dataclasses import MISSING, asdict, dataclass
+from dataclasses import MISSING, dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
+
+import msgspec
 
 from rowgate.engine.plan import Plan
 from rowgate.errors import Invalid, UsageError, install_hint
@@ -56,5 +58,5 @@ class Notebook(StagedJob):
             files = {other: str(link / f"{number}.parquet") for number, other in enumerate(tables)}
             for other, rows in tables.items():
                 write_for_spark(rows, Path(files[other]))
-            order = {"file": str(path), "cells": list(map(asdict, cells)), "widgets": widgets, "tables": files}
+            order = {"file": str(path), "cells": msgspec.to_builtins(cells), "widgets": widgets, "tables": files}
             return run_apart(call, "rowgate.steps.jobs.notebook_worker", order | {"folder": str(link)})

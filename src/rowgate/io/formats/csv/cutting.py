@@ -2,8 +2,8 @@
 
 import io
 from collections.abc import Generator
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from rowgate.errors import DataError
@@ -18,8 +18,7 @@ from rowgate.io.reading import Read
 _TAIL_BYTES = 1 << 12
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(msgspec.Struct, frozen=True):
     """Whole records, led by a row of bare separators that is not the file's.
 
     That row gives the first record a line end before it, and hides its first bytes from Polars, which would take

@@ -3,7 +3,9 @@
 import codecs
 import json
 import re
-from dataclasses import dataclass, field, replace
+from copy import replace
+
+import msgspec
 
 from rowgate.errors import DataError
 from rowgate.io.block import MAX_COLUMNS, MAX_RECORD_BYTES, File, Wanted
@@ -31,21 +33,19 @@ _FIRST_BYTES = 1 << 16
 _MOST_BYTES = 2 * MAX_RECORD_BYTES
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(msgspec.Struct, frozen=True):
     dialect: Dialect
     header: Header
     offset: int  # of the first record, in the text as UTF-8
     line: int
 
 
-@dataclass
-class _Top:
+class _Top(msgspec.Struct):
     """The first rows, as one dialect reads them."""
 
     dialect: Dialect
-    rows: list[Row] = field(default_factory=list)
-    records: dict[int, Record] = field(default_factory=dict)  # by line
+    rows: list[Row] = []
+    records: dict[int, Record] = {}  # by line
     filled: int = 0  # rows that could be the header
 
     def read(self, data: bytes, start: int, line: int, count: int, wanted: Wanted, whole: bool) -> None:

@@ -1,8 +1,9 @@
 """Turns a chunk into rows of tidy text, and sets aside what is malformed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 
+import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -23,8 +24,7 @@ SWALLOWED = (
 )
 
 
-@dataclass(frozen=True)
-class _Rows:
+class _Rows(msgspec.Struct, frozen=True):
     """A row for each record of a scan. Columns are named by position."""
 
     values: pl.DataFrame

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from rowgate.io.block import MAX_RECORD_BYTES
 from rowgate.io.header import is_blank
@@ -113,8 +114,7 @@ class Dialect:
         return text.replace(self.quote * 2, self.quote)
 
 
-@dataclass(frozen=True)
-class Splitter:
+class Splitter(msgspec.Struct, frozen=True):
     """Reads the records of a table whose width is known."""
 
     dialect: Dialect

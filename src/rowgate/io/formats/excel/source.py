@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
+import msgspec
 import polars as pl
 
 from rowgate.errors import DataError, suggest
@@ -20,8 +20,7 @@ _CELLS_AT_ONCE = 250_000
 _LINE = "line"  # beside columns that go by their position
 
 
-@dataclass(frozen=True)
-class _Top:
+class _Top(msgspec.Struct, frozen=True):
     """A sheet's first rows, and the one among them that is most like the header."""
 
     sheet: str

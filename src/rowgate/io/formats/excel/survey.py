@@ -8,7 +8,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import product
 from typing import IO
@@ -16,7 +15,7 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 from zipfile import ZipFile, ZipInfo
 
-lazy import msgspec
+import msgspec
 
 from rowgate.errors import DataError
 from rowgate.io.block import MAX_RECORD_BYTES
@@ -32,14 +31,13 @@ _TIME_OF_DAY = re.compile(r"PT([01]\d|2[0-3])H[0-5]\dM[0-5]\d(\.\d+)?S")
 _FILLED = rb"[^>]*(?<!/)>(?!\s*</)"
 
 
-@dataclass
-class Survey:
+class Survey(msgspec.Struct):
     height: int = 0
     width: int = 0
     # Text for the cells that calamine would give as empty or 0, by row and column from 0.
-    errors: dict[tuple[int, int], str] = field(default_factory=dict)
+    errors: dict[tuple[int, int], str] = {}
     # The durations that it would give as their ISO text.
-    durations: dict[tuple[int, int], timedelta] = field(default_factory=dict)
+    durations: dict[tuple[int, int], timedelta] = {}
 
     def refuse_far_cells(self, place: str, size: int) -> None:
         if self.height * self.width > max(_FREE_CELLS, size):

@@ -4,7 +4,6 @@ import io
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, cached_property, partial
 from itertools import chain, islice, product, repeat
@@ -12,6 +11,7 @@ from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 from zipfile import ZipFile
 
+import msgspec
 import polars as pl
 from python_calamine import (
     CalamineError,
@@ -38,8 +38,7 @@ _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"  # xls, and the wrapping of any encrypted O
 _ENCRYPTED_PACKAGE = "EncryptedPackage".encode("utf-16-le")
 
 
-@dataclass(frozen=True)
-class Sheet:
+class Sheet(msgspec.Struct, frozen=True, dict=True):
     """The smallest rectangle that holds all of a sheet's values. Rows and columns count from 0."""
 
     name: str

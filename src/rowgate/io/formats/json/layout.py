@@ -6,9 +6,9 @@ what it does not match is looked at one by one. It never refuses a record, so a 
 
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import polars as pl
 
 from rowgate.io.formats.json.syntax import CODE_POINT, TooDeep, parse_shape, problem_of
@@ -27,14 +27,13 @@ _MAX_CHARS = 40_000
 _MAX_DEPTH = 8
 
 
-@dataclass
-class Layout:
+class Layout(msgspec.Struct):
     """The values seen at one place in some records."""
 
-    scalars: set[type] = field(default_factory=set)  # int stands for any number
+    scalars: set[type] = set()  # int stands for any number
     items: Layout | None = None
-    members: dict[str, Layout] = field(default_factory=dict)
-    order: list[str] = field(default_factory=list)
+    members: dict[str, Layout] = {}
+    order: list[str] = []
     has_objects: bool = False
     seen: int = 0
 

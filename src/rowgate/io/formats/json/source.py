@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import partial
 
+import msgspec
 import polars as pl
 
 from rowgate.errors import DataError
@@ -18,8 +19,7 @@ SPACE = " \t\r\n"
 _MAX_CELLS = 2_000_000
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(msgspec.Struct, frozen=True):
     """A stretch of an input that holds whole records."""
 
     records: Callable[[], tuple[pl.Series, pl.Series]]  # their texts, with no outer space, and their lines

@@ -7,17 +7,19 @@ the user asked for `instance_credentials` or `anonymous`.
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
+
+import msgspec
 
 from rowgate.errors import UsageError
 from rowgate.io.places.location import Location, Patience, Url
 from rowgate.settings import setting
 
 
-@dataclass(frozen=True)
-class _Cloud:
+class _Cloud(msgspec.Struct, frozen=True):
     store: str  # obstore's class
     variables: Mapping[str, tuple[str, ...]]  # each option, with the variables that stand in for it
     logins: tuple[tuple[str, ...], ...]  # the sets of options that are enough to log in

@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, BinaryIO
+
+import msgspec
 
 from rowgate.errors import DataError, RowgateError, SurroundingsError, UsageError
 from rowgate.io.block import File
@@ -27,8 +28,7 @@ _HAS_SECRET = 16  # among IMPORT_OK's flags
 _LONGEST_PASSPHRASE = 4096  # what a pipe is sure to hold
 
 
-@dataclass(frozen=True)
-class _Verdict:
+class _Verdict(msgspec.Struct, frozen=True):
     code: int
     lines: list[list[str]]  # gpg's status lines, as words
 

@@ -8,9 +8,10 @@ import ssl
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from http.client import HTTPConnection, HTTPException, IncompleteRead, responses
+
+import msgspec
 
 from rowgate.errors import SurroundingsError
 from rowgate.io.places.http.endpoint import Endpoint
@@ -28,8 +29,7 @@ _LONGEST_ANSWER = 1 << 16
 _LONGEST_SUCCESS = 1 << 26  # it may have an entry for each row
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(msgspec.Struct, frozen=True):
     status: int
     text: str = ""
     wait: float | None = None  # what Retry-After asks for

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from dataclasses import replace
+from copy import replace
 from functools import partial
 
 import polars as pl

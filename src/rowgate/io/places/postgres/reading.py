@@ -3,10 +3,10 @@
 import hashlib
 import threading
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
+import msgspec
 import polars as pl
 lazy import psycopg
 
@@ -19,8 +19,7 @@ from rowgate.io.spill import Spill
 from rowgate.values.cells import Cell
 
 
-@dataclass(frozen=True)
-class _Reading:
+class _Reading(msgspec.Struct, frozen=True):
     dtype: pl.DataType
     typed: pl.Expr = VALUE  # from PostgreSQL's spelling; null for a value that the dtype lacks, such as infinity
     kind: Cell | None = None  # of the values, when they travel as text

@@ -4,9 +4,10 @@ import re
 import select
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, Self
 from urllib.parse import quote, unquote
+
+import msgspec
 
 from rowgate.errors import DataError, RowgateError, SurroundingsError, UsageError, install_hint
 from rowgate.io.places.location import Location, refuse_unknown
@@ -111,8 +112,7 @@ class Server:
             return database, _table_named(session, database, table) if table else None
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(msgspec.Struct, frozen=True):
     schema: str
     name: str
 

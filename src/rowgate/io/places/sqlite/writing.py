@@ -4,7 +4,7 @@ import os
 import re
 import sqlite3
 from contextlib import suppress
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 import polars as pl

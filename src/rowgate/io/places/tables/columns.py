@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import msgspec
 import polars as pl
 
 from rowgate.values.cells import Cell
@@ -31,8 +32,7 @@ def within_second_digits(digits: int) -> Limit:
     return VALUE.dt.nanosecond() % 10 ** (9 - digits) != 0, "a finer fraction of a second than it keeps"
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(msgspec.Struct, frozen=True):
     """One column of a table, as it is or as it will be made."""
 
     type: str  # in the table's own words

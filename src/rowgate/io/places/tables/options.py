@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, unquote
 lazy import hashlib
+
+import msgspec
 
 from rowgate.errors import DataError, UsageError, suggest
 from rowgate.io.places.location import Location
@@ -60,8 +61,7 @@ def query_url(database: str, query: str) -> str:
     return f"{database}?query={hashlib.sha256(query.encode()).hexdigest()[:8]}"
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(msgspec.Struct, frozen=True):
     """How rows join those that a table has."""
 
     mode: str

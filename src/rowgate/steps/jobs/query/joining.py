@@ -1,6 +1,6 @@
 """Joins. Rows come in the order of the left table, then of the right."""
 
-from dataclasses import replace
+from copy import replace
 from typing import Any
 
 import polars as pl

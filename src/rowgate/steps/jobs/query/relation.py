@@ -2,9 +2,11 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass
 from itertools import count
 
+import msgspec
 import polars as pl
 from sqlglot import exp
 
@@ -15,24 +17,22 @@ from rowgate.io.names import fold
 from rowgate.steps.jobs.call import streamed
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(msgspec.Struct, frozen=True):
     name: str
     slot: str
     table: str = ""
     is_hidden: bool = False  # a key of `using`, which only its table's name reaches
 
 
-@dataclass
-class Query:
+class Query(msgspec.Struct):
     """What all parts of one query share."""
 
     now: dt.datetime
-    tables: dict[str, Callable[[], Relation]] = field(default_factory=dict)
-    terms: dict[str, Term] = field(default_factory=dict)  # by slot
-    faults: list[str] = field(default_factory=list)  # filled while the rows flow
+    tables: dict[str, Callable[[], Relation]] = {}
+    terms: dict[str, Term] = {}  # by slot
+    faults: list[str] = []  # filled while the rows flow
     is_given_up: bool = False
-    _numbers: count[int] = field(default_factory=count)
+    _numbers: count[int] = msgspec.field(default_factory=count)
 
     def new_slot(self, dtype: pl.DataType | None = None) -> str:
         slot = f"s{next(self._numbers)}"
