@@ -1,6 +1,5 @@
 """Valid rows that are copied from the input are the very bytes that spelling them anew gives."""
 
-import os
 import random
 
 import polars as pl
@@ -8,7 +7,6 @@ import pytest
 
 import rowgate
 from rowgate.engine.copying import CsvCopying
-from rowgate.io.places.flushing import FlushingFile
 from rowgate.running.request import Request
 
 # For each column: its keys, cells that are written plainly or mean null, and other cells.
@@ -62,28 +60,3 @@ def test_many_blocks_of_repeating_values(tmp_path):
     contract.execute(Request(inputs=[tmp_path / "in.csv"], valid=tmp_path / "ok.csv", block_bytes=1 << 18))
     expected = frame.with_columns(pl.col("n").replace(13, None), pl.col("f").cast(pl.Float64))
     assert (tmp_path / "ok.csv").read_text() == expected.write_csv()
-
-
-def test_a_short_write_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "writev", lambda file, pieces: os.write(file, b"".join(pieces)[:5]))
-    pieces = [b"%d," % number for number in range(3000)]
-    with FlushingFile(tmp_path / "out") as file:
-        file.write(b"head")
-        file.writelines(map(memoryview, pieces))
-    assert (tmp_path / "out").read_bytes() == b"head" + b"".join(pieces)
-
-
-def test_a_failure_of_an_early_flush_is_not_lost(tmp_path, monkeypatch):
-    failures = [OSError(5, "Input/output error")]
-
-    def fsync(file):
-        if failures:
-            raise failures.pop()
-
-    monkeypatch.setattr(os, "fsync", fsync)
-    monkeypatch.setattr("rowgate.io.places.flushing._FLUSH_EVERY", 1)
-    with FlushingFile(tmp_path / "out") as file:
-        file.writelines([b"rows"])
-        file.keep_up()
-        with pytest.raises(OSError, match="Input/output"):
-            file.sync()

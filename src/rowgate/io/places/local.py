@@ -9,12 +9,12 @@ import stat
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from rowgate.errors import SurroundingsError, UsageError, nearest
 from rowgate.io.block import Layout
+from rowgate.io.places.direct import DirectFile
 from rowgate.io.places.files import FileDestination, StagedFile, stored_inputs, writing
-from rowgate.io.places.flushing import FlushingFile
 from rowgate.io.places.location import Location
 from rowgate.io.places.pipe import piped_inputs
 from rowgate.io.places.place import Destination, Input, Staged
@@ -144,14 +144,10 @@ class _StagedLocal(StagedFile):
             if self._target.exists():
                 shutil.copymode(self._target, self._partial)
         try:
-            super().__init__(destination, self._local, layout)
+            super().__init__(destination, cast("BinaryIO", self._local), layout)
         except BaseException:
             self._partial.unlink()
             raise
-
-    def write(self, encoded: Any) -> None:
-        super().write(encoded)
-        self._local.keep_up()
 
     def finish(self) -> dict[str, Any]:
         super().finish()
@@ -169,10 +165,10 @@ class _StagedLocal(StagedFile):
         super().close()
 
 
-def _new_partial(target: Path) -> tuple[Path, FlushingFile]:
+def _new_partial(target: Path) -> tuple[Path, DirectFile]:
     while True:
         path = target.with_name(f".{target.name[:50]}.rowgate-{os.urandom(6).hex()}.partial")
-        file = FlushingFile(path)
+        file = DirectFile(path)
         fcntl.flock(file, fcntl.LOCK_EX)
         if path.exists():  # else another run swept it away before it was locked
             return path, file
