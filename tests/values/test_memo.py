@@ -44,6 +44,17 @@ def test_texts_are_told_apart_by_all_their_bytes(monkeypatch, mix):
         assert_same(remembered(given), lengths(given))
 
 
+def test_what_is_learnt_later_moves_nothing():
+    def read(texts):
+        numbers = texts.cast(pl.Int64, strict=False)
+        return [numbers, numbers.is_null() & texts.is_not_null()]
+
+    remembered = Memo(read)
+    for more in ([], ["x"], ["x", "7", "y", None]):
+        texts = pl.Series(["1", "2", "3", *more] * 100)
+        assert_same(remembered(texts), read(texts))
+
+
 def test_each_text_is_worked_on_once():
     seen = []
     remembered = Memo(lambda texts: seen.extend(texts.drop_nulls()) or lengths(texts))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rowgate.engine.rows import COPYING
+from rowgate.values.buffers import mask_of
 from rowgate.values.conversion import Conversion
 from rowgate.values.memo import Memo
 from rowgate.values.readings import VALUE
@@ -43,7 +44,7 @@ class Convert(msgspec.Struct, frozen=True, dict=True):
         else:
             typed, refused, *unplain = self._memos[is_copying](arrived) or self._convert(arrived, is_copying)
         if unplain and unplain[0].any():
-            made = [pl.Series(self.plain, ~unplain[0].to_numpy().reshape(-1, height).any(axis=0))]
+            made = [pl.Series(self.plain, ~mask_of(unplain[0]).reshape(-1, height).any(axis=0))]
         else:
             made = [pl.Series(self.plain, np.full(height, bool(unplain)))]
         typed, refused = typed.rechunk(), refused.rechunk()

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from copy import replace
+from functools import reduce
+from operator import or_
 from typing import Protocol
 
 import msgspec
@@ -92,7 +94,6 @@ class Claims(Barrier, msgspec.Struct, frozen=True):
                 yield replace(rows, frame=self._claim(rows.frame, indexes, run.memory))
 
     def _claim(self, frame: pl.DataFrame, indexes: Sequence[KeyIndex], memory: Recall | None) -> pl.DataFrame:
-
         places = frame[LINE].to_numpy()
         if frame[FILE].max():
             places = places + frame[FILE].to_numpy().astype(np.int64) * _LINES_A_FILE
@@ -106,7 +107,7 @@ class Claims(Barrier, msgspec.Struct, frozen=True):
             if moments is not None:
                 held[moments > 0] = 0
                 published.append((held, moments))
-        contested = np.unique(np.concatenate([hashed.alike() for hashed in blocks]))
+        contested = np.flatnonzero(reduce(or_, map(Hashed.alike, blocks)))
         self._settle(frame, contested[(holders[:, contested] < 0).any(axis=0)], places, holders)
         won = holders.max(axis=0) < 0
         for index, hashed in zip(indexes, blocks, strict=True):

@@ -10,7 +10,9 @@ from rowgate.engine.plan import Plan, Value
 from rowgate.engine.rows import FLAGS, RAW, Barrier
 from rowgate.engine.scope import sentence
 from rowgate.io.block import Verbatim
+from rowgate.values.buffers import mask_of
 from rowgate.values.spelling import as_json
+from rowgate.values.stages import evaluated
 
 _MOST_RESPELT = 0.2  # of a block's valid rows; beyond that, it is cheaper to spell them all
 _BLOCKS_UNTRIED = 12
@@ -45,8 +47,8 @@ class CsvCopying:
         """The bytes of a block's valid rows, and the rows among them that must be spelt anew."""
         if self._same is None:
             return None
-        kept = valid.to_numpy()
-        is_exact = rows.is_exact & frame.select_seq(self._same.fill_null(False)).to_series().to_numpy()
+        kept = mask_of(valid)
+        is_exact = rows.is_exact & mask_of(evaluated(frame, self._same))
         respelt = np.flatnonzero(kept & ~is_exact)
         if len(respelt) > _MOST_RESPELT * np.count_nonzero(kept):
             self._untried = _BLOCKS_UNTRIED

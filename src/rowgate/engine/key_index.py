@@ -12,6 +12,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rowgate.values.buffers import mask_of
+from rowgate.values.stages import evaluated
+
 Numbers = NDArray[np.int64]
 Entries = NDArray[np.uint64]
 
@@ -19,8 +22,9 @@ Entries = NDArray[np.uint64]
 _NUMBER_BITS = np.uint64(24)
 _NUMBER = np.uint64((1 << 24) - 1)
 _RUN_KEYS = 1 << 24
-_MERGE = 12
-_ROOMY_FILTER = 1 << 20  # words; up to this size the filter grows in long strides, since each one marks all keys again
+_SEARCH_COST = 4  # of one key in one run, in keys that could be merged in that time
+_SEARCH_SETUP = 50  # of a run, in keys searched for
+_ROOMY_FILTER = 1 << 21  # words; up to this size the filter grows in long strides, since each one marks all keys again
 _SIZES = pl.first().str.len_bytes().fill_null(0)
 _TAPE_IN_MEMORY = 8 << 20
 
@@ -36,14 +40,16 @@ class Hashed(msgspec.Struct, frozen=True):
         entries = keys.hash().to_numpy() & ~_NUMBER
         entries |= np.arange(len(keys), dtype=np.uint64)
         if keys.null_count():
-            entries = entries[keys.is_not_null().to_numpy()]
+            entries = entries[mask_of(keys.is_not_null())]
         entries.sort()
         return cls(keys, entries)
 
-    def alike(self) -> Numbers:
-        """The keys that may have a twin in this block, some of them twice."""
+    def alike(self) -> NDArray[np.bool_]:
+        """Which keys may have a twin in this block."""
         twins = np.flatnonzero((self.entries[1:] ^ self.entries[:-1]) <= _NUMBER)
-        return _numbers(self.entries[np.append(twins, twins + 1)])
+        marks = np.zeros(len(self.keys), np.bool_)
+        marks[_numbers(self.entries[np.append(twins, twins + 1)])] = True
+        return marks
 
 
 class _Tape:
@@ -80,9 +86,10 @@ class _Tape:
 class KeyIndex:
     def __init__(self) -> None:
         self._runs: list[tuple[int, Entries]] = []  # the number of the run's first key, and its sorted entries
+        self._spent: list[int] = []  # searches in each run
         self._count = 0
         self._waiting: tuple[Hashed, NDArray[np.bool_], Numbers] | None = None
-        self._filter = np.zeros(2, np.uint64)  # three bits a key: most new keys need no search
+        self._filter = np.zeros(2, np.uint64)  # four bits a key: most new keys need no search
         self._text = _Tape()
         self._notes = _Tape()  # per key, where its text ends and who holds it
         self._notes.append(bytes(16))
@@ -95,19 +102,27 @@ class KeyIndex:
         if not self._count:
             return
         maybe = block.entries[self._mark(block.entries)]
-        pairs = [(np.empty(0, np.int64), np.empty(0, np.int64))]
-        for first, run in self._runs:
-            asked, at = maybe, np.searchsorted(run, maybe & ~_NUMBER)
-            while len(asked) and len(run):  # different keys can share the part of the hash that is kept
-                same = (at < len(run)) & ((run.take(at, mode="clip") ^ asked) <= _NUMBER)
-                if not same.any():
-                    break
-                asked, at = asked[same], at[same]
-                pairs.append((_numbers(asked), _numbers(run[at]) + first))
-                at = at + 1
-        ours, theirs = map(np.concatenate, zip(*pairs, strict=True))
+        if not len(maybe):
+            return
+        self._merge_if_due(len(maybe))
+        ours, theirs = self._search(maybe)
         if len(ours):
             self._confirm(block.keys, ours, theirs, found)
+
+    def _search(self, maybe: Entries) -> tuple[Numbers, Numbers]:
+        """Pairs of a key's number in its block, and that of a key here with the same hash."""
+        pairs = [(np.empty(0, np.int64), np.empty(0, np.int64))]
+        lowest = maybe & ~_NUMBER
+        for first, run in self._runs:
+            asked, at = maybe, run.searchsorted(lowest)
+            # Different keys can share the part of the hash that is kept.
+            while len(same := ((run.take(at, mode="clip") ^ asked) <= _NUMBER).nonzero()[0]):
+                same = same[at[same] < len(run)]
+                asked, at = asked[same], at[same]
+                pairs.append((_numbers(asked), _numbers(run[at]) + first))
+                at += 1
+        ours, theirs = map(np.concatenate, zip(*pairs, strict=True))
+        return ours, theirs
 
     def _confirm(self, keys: pl.Series, ours: Numbers, theirs: Numbers, found: Numbers) -> None:
         notes = np.frombuffer(self._notes.view(), np.int64).reshape(-1, 2)
@@ -132,16 +147,14 @@ class KeyIndex:
         if len(lost) == len(kept) or not len(block.entries):
             return
         notes = np.empty((len(kept), 2), np.int64)
-        notes[:, 0], notes[:, 1] = block.keys.to_frame().select_seq(_SIZES).to_series().to_numpy(), holders
+        notes[:, 0], notes[:, 1] = evaluated(block.keys, _SIZES).to_numpy(), holders
         notes[0, 0] += self._text.size
         np.cumsum(notes[:, 0], out=notes[:, 0])
         self._text.append(_joined(block.keys))
         self._notes.append(notes.data.cast("B"))
-        self._runs.append(
-            (self._count, block.entries[kept.take(_numbers(block.entries))] if len(lost) else block.entries)
-        )
+        run = block.entries[kept.take(_numbers(block.entries))] if len(lost) else block.entries
+        self._runs += [(self._count, run)] if len(run) else []
         self._count += len(kept)
-        self._merge()
         if self._count > 6 * len(self._filter) or self._count == len(kept):
             words = max(self._count, min(32 * self._count, _ROOMY_FILTER))
             self._filter = np.zeros(1 << words.bit_length() - 1, np.uint64)
@@ -149,17 +162,24 @@ class KeyIndex:
                 for start in range(0, len(run), 1 << 17):
                     self._mark(run[start : start + (1 << 17)])
 
-    def _merge(self) -> None:
-        while len(self._runs) >= _MERGE:
-            last = self._runs[-_MERGE:]
-            first = last[0][0]
-            if self._count - first > _RUN_KEYS or (last[1][0] - first) * 3 > self._count - first:
-                return
+    def _merge_if_due(self, asked: int) -> None:
+        """Join the latest runs once searching them apart has cost as much. Where keys are new, that is seldom."""
+        end, best = self._count, None
+        self._spent = [spent + asked + _SEARCH_SETUP for spent in self._spent]
+        self._spent += [0] * (len(self._runs) - len(self._spent))
+        wasted = 0
+        for place in range(len(self._runs) - 2, -1, -1):
+            wasted += self._spent[place + 1] * _SEARCH_COST
+            size = end - self._runs[place][0]
+            if size <= min(wasted, _RUN_KEYS):
+                best = place
+        if best is not None:
+            first, last = self._runs[best][0], self._runs[best:]
             merged, end = np.empty(sum(len(run) for _, run in last), np.uint64), 0
             for start, run in last:
                 np.add(run, np.uint64(start - first), out=merged[end : (end := end + len(run))])
             merged.sort()
-            self._runs[-_MERGE:] = [(first, merged)]
+            self._runs[best:], self._spent[best:] = [(first, merged)], [0]
 
     def _mark(self, entries: Entries) -> NDArray[np.bool_]:
         """Put sorted entries in the filter, and tell which may have been there before."""
@@ -180,9 +200,8 @@ class KeyIndex:
 
 
 _TWELVE_BITS = np.arange(4096, dtype=np.uint64)
-_BIT_PATTERNS: Entries = np.bitwise_or.reduce(
-    [np.uint64(1) << (picks & np.uint64(63)) for picks in (_TWELVE_BITS, _TWELVE_BITS >> 6, _TWELVE_BITS * 2477 >> 5)]
-)
+_PICKS = _TWELVE_BITS, _TWELVE_BITS >> 6, _TWELVE_BITS * 2477 >> 5, _TWELVE_BITS * 1531 >> 7
+_BIT_PATTERNS: Entries = np.bitwise_or.reduce([np.uint64(1) << (picks & np.uint64(63)) for picks in _PICKS])
 
 
 def _numbers(entries: Entries) -> Numbers:

@@ -13,6 +13,7 @@ from rowgate.engine.rows import FILE, FLAGS, LINE, POSITION, PROBLEM, RAW, Rows
 from rowgate.engine.scope import sentence
 from rowgate.io.block import Batch, Layout
 from rowgate.io.places.place import Copies
+from rowgate.values.stages import as_written
 
 type Words = pl.Expr | pl.Series
 
@@ -62,7 +63,29 @@ class Router:
         self.wording = Wording()
         self.copying = CsvCopying(plan, self.flags)
         self._records = json_records(plan, self.flags)
+        self._sums = self._counted()
         self.stages = plan.stages()
+
+    def _counted(self) -> list[pl.Expr]:
+        plan, nothing = self.plan, pl.lit(False)
+        flags = self.flags or (plan.columns[FLAGS].slot if FLAGS in plan.columns and not plan.arrival.has_lines else "")
+        forgiven = pl.col(self.forgiven) if self.forgiven else nothing
+        rows = {
+            "valid": pl.col(self.valid),
+            "rejected": pl.col(self.rejected),
+            "dropped": pl.col(self.dropped),
+            "flagged": pl.col(self.valid) & pl.col(flags).is_not_null() if flags else nothing,
+            "forgiven": forgiven,
+        }
+        masks = pl.col(list({slot: None for check in plan.checks for slot in (check.skipped, check.failed)}))
+        return [
+            *(mask.sum().alias(name) for name, mask in rows.items()),
+            (masks & ~forgiven if self.forgiven else masks).sum(),
+        ]
+
+    def sums(self, frame: pl.DataFrame) -> dict[str, int]:
+        """The rows of each fate; and under the slots of the checks' masks, their rows that are not forgiven."""
+        return as_written(frame.lazy().select_seq(self._sums)).row(0, named=True)
 
     def _flags(self) -> str | None:
         plan = self.plan

@@ -57,12 +57,6 @@ def run_plan(
             block = replace(block, verbatim=None)
         return router.plan.arrival.rows(number, block, run) if len(block.lines) else None
 
-    def write(routed: Routed) -> tuple[int, float]:
-        for role, part in routed.encoded.items():
-            sinks[role].write(part)
-        total.add(routed.tally)
-        return total.rows.read, routed.progress
-
     with ExitStack() as stack:
 
         def own(blocks: Any) -> Any:
@@ -82,10 +76,13 @@ def run_plan(
             partial(route, router, sinks=sinks, run_id=run.id),
             InTurn(gathered),
             partial(explained, router, rejects=sinks.get("rejected"), run_id=run.id, so_far=total),
-            InTurn(partial(map, write)),
         ]
-        for rows, progress in own(through(steps, blocks)):
-            on_block(progress, rows)
+        for routed in own(through(steps, blocks)):
+            for role, part in routed.encoded.items():
+                sinks[role].write(part)
+            total.add(routed.tally)
+            on_block(routed.progress, total.rows.read)
+            del routed
     return total
 
 

@@ -8,7 +8,7 @@ import polars as pl
 from rowgate.engine.limits import Gate, level_of
 from rowgate.engine.plan import Check, Plan
 from rowgate.engine.route import ASIDE_COLUMNS, Router, aside_name
-from rowgate.engine.rows import FILE, FLAGS, LINE
+from rowgate.engine.rows import FILE, LINE
 from rowgate.engine.scope import MASK
 from rowgate.result import CheckResult, Counts, Sample, percent
 
@@ -44,25 +44,11 @@ class Tally(msgspec.Struct):
     @classmethod
     def of(cls, frame: pl.DataFrame, router: Router) -> Tally:
         plan = router.plan
-        valid = frame[router.valid]
-        flags = router.flags or (
-            plan.columns[FLAGS].slot if FLAGS in plan.columns and not plan.arrival.has_lines else None
-        )
-        tally = cls(
-            Counts(
-                read=frame.height,
-                valid=int(valid.sum()),
-                rejected=int(frame.get_column(router.rejected).sum()),
-                dropped=int(frame.get_column(router.dropped).sum()),
-                flagged=int((valid & frame.get_column(flags).is_not_null()).sum()) if flags else 0,
-            )
-        )
-        counted = None if router.forgiven is None else ~frame.get_column(router.forgiven)
-        total = frame.height if counted is None else int(counted.sum())
-        masks = {slot: frame.get_column(slot) for check in plan.checks for slot in (check.skipped, check.failed)}
-        sums = {slot: int((mask if counted is None else mask & counted).sum()) for slot, mask in masks.items()}
+        sums = router.sums(frame)
+        counts = {name: sums[name] for name in ("valid", "rejected", "dropped", "flagged")}
+        tally = cls(Counts(read=frame.height, **counts))
         for check in plan.checks:
-            tally.checked[check.id] = total - sums[check.skipped]
+            tally.checked[check.id] = frame.height - sums["forgiven"] - sums[check.skipped]
             tally.failed[check.id] = sums[check.failed]
         for name, slot in plan.summaries.items():
             tally.summaries[name] = Counter(

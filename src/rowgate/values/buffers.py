@@ -7,11 +7,22 @@ import polars as pl
 from numpy.typing import NDArray
 lazy import nanoarrow
 
+_MANY = 20_000
+
 
 def _array(series: pl.Series) -> Any:
-
     (array,) = nanoarrow.c_array_stream(series.rechunk())
     return array
+
+
+def mask_of(marks: pl.Series) -> NDArray[np.bool_]:
+    """A copy, in which null is false. Polars would take five times as long, and hold the interpreter's lock."""
+    marks = marks.fill_null(False) if marks.null_count() else marks
+    if len(marks) < _MANY:
+        return marks.to_numpy(writable=True)
+    array = _array(marks)
+    unpacked = np.unpackbits(np.frombuffer(array.view().buffer(1), np.uint8), bitorder="little")
+    return unpacked[array.offset : array.offset + array.length].view(np.bool_)
 
 
 def views_of(texts: pl.Series) -> NDArray[np.uint64]:

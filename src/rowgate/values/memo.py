@@ -1,13 +1,15 @@
 """Remembering what short texts came to. Days and counts repeat, and a look-up costs less than reading them."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import xor
 
 import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rowgate.values.buffers import views_of
+from rowgate.values.buffers import mask_of, views_of
 
 Compute = Callable[[pl.Series], Sequence[pl.Series]]
 Words = NDArray[np.uint64]
@@ -42,7 +44,6 @@ class Memo:
         if self._has_quit or len(texts) < _MANY or self._seen < _WORTH_STARTING or texts.dtype != pl.String:
             return None
         known = self._known or _Known.of(texts.clear(1), self._compute(texts.clear(1)))
-        texts = texts.rechunk()
         places, missed = known.find(texts)
         rest, least = texts[missed], _LEARN_ABOVE * len(texts)
         self._pause -= 1
@@ -51,15 +52,15 @@ class Memo:
             if len(repeats) > least:
                 # Nothing changes in place, so a thread that holds the older one is still right.
                 self._known = known = known.and_also(repeats.unique(), self._compute)
-                places[missed], still = known.find(rest)
-                missed, rest = missed[still], rest[still]
+                places, missed = known.find(texts)
+                rest = texts[missed]
             else:
                 self._pause = _PAUSE
         if len(rest) > _QUIT_ABOVE * len(texts):
             self._has_quit, self._known = True, None
             return None
         index = pl.Series(places)
-        results = [_spread(result, index) for result in known.results]
+        results = [spread(index) for spread in known.spreads]
         if len(missed):
             parts = self._compute(rest)
             results = [result.scatter(missed, part) for result, part in zip(results, parts, strict=True)]
@@ -71,12 +72,17 @@ class _Known(msgspec.Struct, frozen=True):
     results: Sequence[pl.Series]
     views: Words
     table: Places  # by hash; 0 where it is free
+    spreads: Sequence[_Spread]
 
     @classmethod
     def of(cls, texts: pl.Series, results: Sequence[pl.Series]) -> _Known:
+        # Texts with the same marks go side by side, so that a mark can be told from the place alone.
+        order = np.lexsort([*(_marks(result).to_numpy() for result in results), texts.is_not_null().to_numpy()])
+        texts, results = texts[order], [result[order] for result in results]
         views = views_of(texts).copy()
         views[0] = np.iinfo(np.uint64).max  # no text is as long as this says
-        known = cls(texts, results, views, np.zeros(max(1 << (4 * len(texts)).bit_length(), 1 << 16), np.uint32))
+        table = np.zeros(max(1 << (6 * len(texts)).bit_length(), 1 << 16), np.uint32)
+        known = cls(texts, results, views, table, list(map(_Spread, results)))
         waiting, slots = np.arange(1, len(texts)), known._slots(views[1:])
         while len(waiting):
             is_free = known.table[slots] == 0
@@ -102,16 +108,16 @@ class _Known(msgspec.Struct, frozen=True):
     def find(self, texts: pl.Series) -> tuple[Places, NDArray[np.int64]]:
         """The place of each text, and those that have none."""
         places, unsettled = np.empty(len(texts), np.uint32), []
-        all_views = views_of(texts)
-        is_text = texts.is_not_null().to_numpy() if texts.null_count() else None
         for start in range(0, len(texts), _TILE):
-            views, own = all_views[start : start + _TILE], places[start : start + _TILE]
+            tile = texts.slice(start, _TILE)
+            views, own = views_of(tile), places[start : start + _TILE]
             slots = self._slots(views)
             self.table.take(slots, out=own, mode="wrap")
             left = self._differ(own, views)
-            if is_text is not None:
-                own *= is_text[start : start + _TILE]
-                left = left[is_text[left + start]]
+            if tile.null_count():
+                is_text = mask_of(tile.is_not_null())
+                own *= is_text
+                left = left[is_text[left]]
             unsettled.append((left + start, slots[left], views.take(left, axis=0)))
         rows, slots, views = map(np.concatenate, zip(*unsettled, strict=True))
         left = np.flatnonzero(places[rows])
@@ -123,7 +129,23 @@ class _Known(msgspec.Struct, frozen=True):
         return places, rows[places[rows] == 0]
 
 
-def _spread(result: pl.Series, index: pl.Series) -> pl.Series:
-    # Indexing takes a fraction of the time that `gather` does.
-    is_all_false = result.dtype == pl.Boolean and not result.null_count() and not result.any()
-    return result.new_from_index(0, len(index)) if is_all_false else result[index]
+def _is_mask(result: pl.Series) -> bool:
+    return result.dtype == pl.Boolean and not result.null_count()
+
+
+def _marks(result: pl.Series) -> pl.Series:
+    """Where a mask is true, or where values are null."""
+    return result if _is_mask(result) else result.is_null()
+
+
+class _Spread:
+    """Does what `result[index]` does, but picks no single bits, which would take three times as long."""
+
+    def __init__(self, result: pl.Series) -> None:
+        self._name, self._null = result.name, result.clear(1)
+        self._values = None if _is_mask(result) else result.fill_null(strategy="backward").fill_null(strategy="forward")
+        self._turns = np.flatnonzero(np.diff(_marks(result).to_numpy(), prepend=False)).tolist()
+
+    def __call__(self, index: pl.Series) -> pl.Series:
+        marks = reduce(xor, [index >= turn for turn in self._turns] or [index < 0])
+        return marks.alias(self._name) if self._values is None else self._null.zip_with(marks, self._values[index])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 import polars as pl
 
-from rowgate.values.stages import in_layers
+from rowgate.values.stages import evaluated, in_layers
 
 VALUE, TYPED = pl.col("value"), pl.col("typed")
 _LEFT = (TYPED.is_null() & VALUE.is_not_null()).alias("left")
@@ -48,7 +48,7 @@ class Readings(msgspec.Struct, frozen=True):
     def _read_left(self, values: pl.Series, start: int) -> pl.Series | None:
         """None where all are refused."""
         hope = self.is_hopeful if start == len(self.cheap) else None
-        if hope is not None and not values.to_frame("value").select_seq(hope).to_series().any():
+        if hope is not None and not evaluated(values.to_frame("value"), hope).any():
             return None
         found = self.read(values, start=start)[0]
         return found if found.null_count() < len(found) else None

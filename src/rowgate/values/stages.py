@@ -1,7 +1,7 @@
 """Named intermediate results, in a frame or inside one expression, so that nothing costly is computed twice."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import cache
 
 import polars as pl
 
@@ -10,7 +10,26 @@ _AS_WRITTEN = pl.QueryOptFlags.none()
 
 def in_layers(frame: pl.DataFrame, layers: Iterable[Sequence[pl.Expr]]) -> pl.DataFrame:
     """Adds each layer's columns in turn, in one call and on this thread: blocks are what runs in parallel."""
-    return as_written(reduce(pl.LazyFrame.with_columns_seq, layers, frame.lazy()))
+    query, most = frame.lazy(), 0
+    for layer in layers:
+        fillers = _fillers(len(layer))
+        query, most = query.with_columns_seq([*layer, *fillers]), max(most, len(fillers))
+    frame = as_written(query)
+    for number in range(most):
+        frame.drop_in_place(f"~{number}")
+    return frame
+
+
+def evaluated(rows: pl.DataFrame | pl.Series, expr: pl.Expr) -> pl.Series:
+    """One expression, on this thread."""
+    frame = rows if isinstance(rows, pl.DataFrame) else rows.to_frame()
+    return as_written(frame.lazy().select_seq([expr, *_fillers(1)])).to_series()
+
+
+@cache
+def _fillers(given: int) -> list[pl.Expr]:
+    """Given fewer expressions than it has threads, Polars hands each operand to one, which costs more than most do."""
+    return [pl.lit(None).alias(f"~{number}") for number in range(pl.thread_pool_size() - given)]
 
 
 def as_written(query: pl.LazyFrame) -> pl.DataFrame:

@@ -13,13 +13,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rowgate.values.buffers import bytes_of
+from rowgate.values.buffers import bytes_of, mask_of
+from rowgate.values.stages import evaluated
 
 Bytes = NDArray[np.uint8]
 
 _PLACE = re.compile(r"(\[(?:[^][]|\[[^][]*\])*\]|\\x\{\w+\}|\\[-.+/]|[\w @#/:,.-])(?:\{([0-9]{1,2})\})?", re.ASCII)
 _WHOLE = re.compile(rf"\\A\(\?:\^?((?:{_PLACE.pattern})+)\$?\)\\z", re.ASCII)
-_TILE = 1 << 14
+_MANY = 1 << 14
+_TILE = 40_000
 _MOST_PLACES = 64
 _MOST_RANGES = 4
 
@@ -38,16 +40,16 @@ def contains(text: pl.Expr, regex: str) -> pl.Expr:
 
 def _judge(columns: Sequence[pl.Series], places: tuple[str, ...], matches: pl.Expr) -> pl.Series:
     texts, rows = columns
-    if len(texts) < _TILE:
-        return texts.to_frame().select_seq(matches).to_series()
+    if len(texts) < _MANY:
+        return evaluated(texts, matches)
     codes, ranges = bytes_of(rows, len(places)), _ranges(places)
-    cleared = rows.is_not_null().to_numpy(writable=True)
+    cleared = mask_of(rows.is_not_null())
     for start in range(0, len(rows), _TILE):
         part = codes[start * len(places) : (start + _TILE) * len(places)]
         misfits = reduce(and_, (part - lows[: len(part)] > spans[: len(part)] for lows, spans in ranges))
         cleared[start + np.flatnonzero(misfits) // len(places)] = False
     doubtful = pl.Series(np.flatnonzero(~cleared).astype(np.uint32))
-    return pl.Series(cleared).scatter(doubtful, texts[doubtful].to_frame().select_seq(matches).to_series())
+    return pl.Series(cleared).scatter(doubtful, evaluated(texts[doubtful], matches))
 
 
 @lru_cache(maxsize=64)

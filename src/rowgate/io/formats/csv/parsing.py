@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from copy import replace
+from functools import reduce
+from operator import or_
 
 import msgspec
 import numpy as np
@@ -157,10 +159,11 @@ class Parser:
                 spellings |= {f"\ufeff{quote}{text}{quote}" for text in spellings for quote in ("", '"')}
             cells = values.to_series(at) if rows is None else values.to_series(at)[rows]
             cells = cells if self.splitter.dialect.trim else cells.str.strip_chars()
-            same = cells == spellings.pop()
-            for spelling in spellings:
-                same |= cells == spelling
-            rows = same.arg_true() if rows is None else rows.filter(same)
+            if rows is None:  # lengths are the cheapest thing to compare
+                sizes = cells.str.len_bytes()
+                rows = reduce(or_, (sizes == size for size in {len(text.encode()) for text in spellings})).arg_true()
+                cells = cells[rows]
+            rows = rows.filter(reduce(or_, (cells == spelling for spelling in spellings))) if len(rows) else rows
             if rows.is_empty():
                 break
         return [] if rows is None else rows.to_list()
