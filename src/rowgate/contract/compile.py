@@ -214,7 +214,7 @@ def _check_unique(plan: Plan, columns: Mapping[str, Column], declared: Columns) 
                     )
                     checks[name] = new, Key.of(plan, reads, new.skipped)
         if checks:
-            plan.then(Claims(tuple(key for _, key in checks.values())))
+            plan.then(Claims(tuple(key for _, key in checks.values()), plan.arrival.is_in_memory))
         for name, (check, key) in checks.items():
             with plan.at("columns", name, "unique"):
                 check.fails_where(key.is_taken, sentence(named_values(check.reads), " repeats ", key.taken_by(plan)))

@@ -42,6 +42,7 @@ class Arrival(msgspec.Struct, frozen=True):
     addresses: tuple[tuple[Address | None, ...], ...] = ()  # for each input, where it has each column
     is_json: bool = False
     is_sheet: bool = False
+    is_in_memory: bool = False
     has_lines: bool = True  # not past a job
 
     def rows(self, number: int, block: Block, run: RunState) -> Rows:
@@ -114,6 +115,7 @@ def arrive(sources: Sequence[Source], wanted: Wanted, extra: Extra = "keep", *, 
         tuple(tuple(at.get(column.name) for column in columns) for at in placed),
         is_json=all(source.is_json for source in sources),
         is_sheet=all(source.is_sheet for source in sources),
+        is_in_memory=all(source.is_in_memory for source in sources),
         has_lines=has_lines,
     )
 

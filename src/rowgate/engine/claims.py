@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from rowgate.engine.key_index import Hashed, KeyIndex, Numbers
+from rowgate.engine.key_index import Hashed, KeyIndex
+from rowgate.engine.key_stores import HeldKeys, Numbers, TapedKeys
 from rowgate.engine.plan import Plan, Value
 from rowgate.engine.rows import FILE, LINE, Barrier, Rows, RunState
 from rowgate.engine.scope import sentence
@@ -86,10 +87,12 @@ class Claims(Barrier, msgspec.Struct, frozen=True):
 
     keeps_pace = True
     keys: tuple[Key, ...]
+    is_in_memory: bool = False  # the input is
 
     def flow(self, blocks: Iterator[Rows], run: RunState) -> Iterator[Rows]:
         with ExitStack() as stack:
-            indexes = [stack.enter_context(closing(KeyIndex())) for _ in self.keys]
+            store = HeldKeys if self.is_in_memory else TapedKeys
+            indexes = [stack.enter_context(closing(KeyIndex(store()))) for _ in self.keys]
             for rows in blocks:
                 yield replace(rows, frame=self._claim(rows.frame, indexes, run.memory))
 

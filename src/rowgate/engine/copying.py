@@ -53,8 +53,8 @@ class CsvCopying:
         if len(respelt) > _MOST_RESPELT * np.count_nonzero(kept):
             self._untried = _BLOCKS_UNTRIED
             return None
-        chosen = {"starts": rows.starts[kept], "ends": rows.ends[kept], "is_exact": is_exact[kept]}
-        return replace(rows, **chosen, null_words=self._null_words), pl.Series(respelt)
+        chosen = replace(rows, starts=rows.starts[kept], ends=rows.ends[kept], is_exact=is_exact[kept])
+        return replace(chosen, null_words=self._null_words), pl.Series(respelt)
 
 
 def json_records(plan: Plan, flags: str | None) -> pl.Expr | None:

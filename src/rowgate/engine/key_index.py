@@ -1,21 +1,16 @@
 """The keys that a run has met so far, in about ten bytes of memory each.
 
-Memory holds only sorted hashes. The keys themselves go to disk, and a matching hash is confirmed against them.
+Memory holds only sorted hashes. A matching hash is confirmed against the keys themselves, which a store keeps.
 """
-
-import mmap
-import tempfile
-from typing import BinaryIO
 
 import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from rowgate.engine.key_stores import KeyStore, Numbers
 from rowgate.values.buffers import mask_of
-from rowgate.values.stages import evaluated
 
-Numbers = NDArray[np.int64]
 Entries = NDArray[np.uint64]
 
 # An entry is the top of a key's hash over its number within a run, so that one plain sort orders both.
@@ -25,8 +20,6 @@ _RUN_KEYS = 1 << 24
 _SEARCH_COST = 4  # of one key in one run, in keys that could be merged in that time
 _SEARCH_SETUP = 50  # of a run, in keys searched for
 _ROOMY_FILTER = 1 << 21  # words; up to this size the filter grows in long strides, since each one marks all keys again
-_SIZES = pl.first().str.len_bytes().fill_null(0)
-_TAPE_IN_MEMORY = 8 << 20
 
 
 class Hashed(msgspec.Struct, frozen=True):
@@ -52,47 +45,14 @@ class Hashed(msgspec.Struct, frozen=True):
         return marks
 
 
-class _Tape:
-    """Bytes that are only added to, and move to a nameless file once they are many."""
-
-    def __init__(self) -> None:
-        self._held = bytearray()
-        self._file: BinaryIO | None = None
-        self.size = 0
-
-    def append(self, data: bytes | memoryview) -> None:
-        self.size += len(data)
-        if self._file is None and self.size > _TAPE_IN_MEMORY:
-            self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
-            self._file.write(self._held)
-            self._held = bytearray()
-        if self._file is None:
-            self._held += data
-        else:
-            self._file.write(data)
-
-    def view(self) -> bytearray | mmap.mmap:
-        """Mapped afresh each time, so that the pages it touches do not stay in this process's memory."""
-        if self._file is None:
-            return self._held
-        self._file.flush()
-        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-
-
 class KeyIndex:
-    def __init__(self) -> None:
+    def __init__(self, store: KeyStore) -> None:
         self._runs: list[tuple[int, Entries]] = []  # the number of the run's first key, and its sorted entries
         self._spent: list[int] = []  # searches in each run
         self._count = 0
         self._waiting: tuple[Hashed, NDArray[np.bool_], Numbers] | None = None
         self._filter = np.zeros(2, np.uint64)  # four bits a key: most new keys need no search
-        self._text = _Tape()
-        self._notes = _Tape()  # per key, where its text ends and who holds it
-        self._notes.append(bytes(16))
+        self._store = store
 
     def find_holders(self, block: Hashed, found: Numbers) -> None:
         """For each key that is here, puts in `found` the holder that it was added with."""
@@ -107,7 +67,8 @@ class KeyIndex:
         self._merge_if_due(len(maybe))
         ours, theirs = self._search(maybe)
         if len(ours):
-            self._confirm(block.keys, ours, theirs, found)
+            holders = self._store.holders(block.keys[ours], theirs)
+            found[ours[holders >= 0]] = holders[holders >= 0]
 
     def _search(self, maybe: Entries) -> tuple[Numbers, Numbers]:
         """Pairs of a key's number in its block, and that of a key here with the same hash."""
@@ -124,20 +85,6 @@ class KeyIndex:
         ours, theirs = map(np.concatenate, zip(*pairs, strict=True))
         return ours, theirs
 
-    def _confirm(self, keys: pl.Series, ours: Numbers, theirs: Numbers, found: Numbers) -> None:
-        notes = np.frombuffer(self._notes.view(), np.int64).reshape(-1, 2)
-        starts, ends, holders = notes[theirs, 0], notes[theirs + 1, 0], notes[theirs + 1, 1]
-        fits = keys[ours].str.len_bytes().to_numpy() == ends - starts
-        ours, starts, sizes, holders = ours[fits], starts[fits], (ends - starts)[fits], holders[fits]
-        text = np.frombuffer(_joined(keys[ours]), np.uint8)
-        stops = np.cumsum(sizes)
-        stored = np.frombuffer(self._text.view(), np.uint8)[
-            np.repeat(starts + sizes - stops, sizes) + np.arange(len(text))
-        ]
-        same = np.ones(len(ours), bool)
-        same[np.searchsorted(stops, np.flatnonzero(stored != text), side="right")] = False
-        found[ours[same]] = holders[same]
-
     def add(self, block: Hashed, kept: NDArray[np.bool_], holders: Numbers) -> None:
         """Add the block just asked about, where `kept`. None of those keys may be here already, or twice in it."""
         self._waiting = block, kept, holders  # until the next block asks, which after the last one none does
@@ -146,12 +93,7 @@ class KeyIndex:
         lost = np.flatnonzero(~kept)
         if len(lost) == len(kept) or not len(block.entries):
             return
-        notes = np.empty((len(kept), 2), np.int64)
-        notes[:, 0], notes[:, 1] = evaluated(block.keys, _SIZES).to_numpy(), holders
-        notes[0, 0] += self._text.size
-        np.cumsum(notes[:, 0], out=notes[:, 0])
-        self._text.append(_joined(block.keys))
-        self._notes.append(notes.data.cast("B"))
+        self._store.add(block.keys, holders)
         run = block.entries[kept.take(_numbers(block.entries))] if len(lost) else block.entries
         self._runs += [(self._count, run)] if len(run) else []
         self._count += len(kept)
@@ -195,8 +137,7 @@ class KeyIndex:
         return was_there
 
     def close(self) -> None:
-        self._text.close()
-        self._notes.close()
+        self._store.close()
 
 
 _TWELVE_BITS = np.arange(4096, dtype=np.uint64)
@@ -206,8 +147,3 @@ _BIT_PATTERNS: Entries = np.bitwise_or.reduce([np.uint64(1) << (picks & np.uint6
 
 def _numbers(entries: Entries) -> Numbers:
     return (entries & _NUMBER).view(np.int64)
-
-
-def _joined(keys: pl.Series) -> bytes:
-    text: bytes = keys.str.join("").cast(pl.Binary).item()
-    return text

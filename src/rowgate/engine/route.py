@@ -119,7 +119,9 @@ class Router:
     def failing_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The rows with a failure that counts, whatever its action."""
         failing = frame[self._failing]
-        return frame.filter(failing) if failing.sum() > _MANY * frame.height else frame[failing.arg_true()]
+        if self.plan.arrival.is_in_memory or failing.sum() > _MANY * frame.height:
+            return frame.filter(failing)
+        return frame[failing.arg_true()]  # slower, but it lets go of the other rows' text
 
     def cells_at_fault(self, rejected: pl.DataFrame, checks: Sequence[Check]) -> list[list[str]]:
         """For each rejected row, the columns that its failed checks read."""

@@ -22,12 +22,14 @@ from rowgate.io.panics import muting_panics
 BLOCKS_PER_READ = 4
 # A row group or record batch is held in memory while it is written, and by whoever reads it.
 _GROUP_BYTES = 16 << 20
-_GROUP_ROWS = 128 << 10
+_GROUP_ROWS = 64 << 10
+_SAMPLED = 2_000
 _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, struct.error, OverflowError)
 
 
 def rows_within(size: int, sample: pl.DataFrame) -> int:
     """How many rows like these make `size` bytes. A cell counts for something even if it is null or empty."""
+    sample = sample.gather_every(sample.height // _SAMPLED + 1)
     row_bytes = max(sample.estimated_size() / max(sample.height, 1), 8 * sample.width, 1)
     return max(int(size / row_bytes), 1)
 
@@ -153,7 +155,8 @@ class SinkWriter:
 
     def write(self, encoded: pl.DataFrame) -> None:
         if encoded.height:
-            self._start(min(rows_within(_GROUP_BYTES, encoded), _GROUP_ROWS))
+            if self._thread is None:
+                self._start(min(rows_within(_GROUP_BYTES, encoded), _GROUP_ROWS))
             self._raise_failure()
             self._room.acquire()
             self._waiting.put(encoded)

@@ -46,6 +46,8 @@ def digest_of(frames: Iterator[pl.DataFrame]) -> bytes:
 
 
 class FrameSource(Source):
+    is_in_memory = True
+
     def __init__(self, name: str, frame: pl.DataFrame, wanted: Wanted) -> None:
         self.name, self.columns = name, dict(frame.schema)
         self._frame = frame
