@@ -91,7 +91,7 @@ def main() -> NoReturn:
     if not {"-h", "--help", "--version"}.intersection(sys.argv) and sys.argv[1:]:
         if sys.argv[1] in ("run", "check"):
             defer_imports()
-        tune_process()
+        tune_process(for_stream=sys.argv[1] == "stream")
     codes.append(dispatch(sys.argv[1:]))
     sys.exit(codes[0])
 

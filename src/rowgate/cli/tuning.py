@@ -32,12 +32,15 @@ def defer_imports() -> None:
     sys.set_lazy_imports("all")
 
 
-def tune_process() -> None:
+def tune_process(*, for_stream: bool = False) -> None:
     hide_panics()
+    if for_stream:
+        # A loop over messages keeps the interpreter's lock until it is asked for, and judging asks often.
+        sys.setswitchinterval(0.0003)
     # Imports make many objects and no garbage.
     gc.set_threshold(200_000)
     if sys.platform == "linux":
-        _tune_heap(ctypes.CDLL(None))
+        _tune_heap(ctypes.CDLL(None), for_stream)
     # Both read these as they load. A user's job, in a process of its own, should not inherit them.
     ours = {name: value for name, value in _WHILE_LOADING.items() if name not in os.environ}
     os.environ.update(ours)
@@ -47,12 +50,14 @@ def tune_process() -> None:
         del os.environ[name]
 
 
-def _tune_heap(libc: ctypes.CDLL) -> None:
+def _tune_heap(libc: ctypes.CDLL, for_stream: bool) -> None:
     """Blocks come and go at one size. By default glibc gives each one's pages back, and fresh pages are dear."""
     if not hasattr(libc, "mallopt"):
         return
     libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
     libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    if for_stream:  # a broker's client allocates for each message, and its threads would queue for one heap
+        return
     libc.mallopt(_M_ARENA_MAX, 1)
     # Stretch the heap, which costs nothing until it is used, and ask for huge pages there.
     libc.malloc.restype = ctypes.c_void_p

@@ -12,6 +12,7 @@ import msgspec
 import polars as pl
 
 from rowgate.io.formats.json.syntax import CODE_POINT, TooDeep, parse_shape, problem_of
+from rowgate.values.stages import evaluated
 
 CHARACTER = rf'(?:[^"\\\x00-\x1f]|\\(?:["\\/bfnrt]|u{CODE_POINT}))'
 SCALARS = {
@@ -139,4 +140,4 @@ class Sieve:
 
 def _unmatched(texts: pl.Series, patterns: list[str]) -> pl.Series:
     matches = (pl.first().str.contains(f"^{pattern}$") for pattern in patterns)
-    return texts.to_frame().select_seq(~pl.all_horizontal(matches)).to_series()
+    return evaluated(texts, ~pl.all_horizontal(matches))
