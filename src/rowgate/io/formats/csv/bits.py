@@ -62,6 +62,12 @@ def spans(text: Bytes, starts: Positions, ends: Positions) -> Mask:
     return between(mask)
 
 
+def flags_of(text: Bytes, starts: Positions, ends: Positions) -> NDArray[np.bool_]:
+    """The same for ranges in order, with a whole flag for each byte."""
+    edges = np.concatenate(([0], np.stack((starts, ends), axis=1).ravel(), [len(text)]))
+    return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
+
+
 def count(mask: Mask) -> int:
     return int(np.bitwise_count(mask).sum(dtype=np.uint32))
 

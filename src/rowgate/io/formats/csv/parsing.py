@@ -11,9 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rowgate.io.block import Block, Verbatim, Wanted
-from rowgate.io.formats.csv import bits
 from rowgate.io.formats.csv.bits import Positions
-from rowgate.io.formats.csv.cutting import Chunk, bare_row
+from rowgate.io.formats.csv.cutting import Chunk
 from rowgate.io.formats.csv.scanning import Scan
 from rowgate.io.formats.csv.splitting import Dialect, Splitter
 from rowgate.io.formats.csv.tidying import tidy_scanned
@@ -172,8 +171,7 @@ class Parser:
         """The records with a quoted field that encloses a line which would be a valid record."""
         if self._wanted.read.multiline or len(scan.firsts) == len(scan.bounds):
             return []
-        plain, quoted = scan.enclosed_lines()
-        found = [*self._valid_lines(scan, plain, self._unquoted), *self._valid_lines(scan, quoted, self.splitter)]
+        found = self._valid_lines(scan, scan.enclosed_lines())
         suspects = [
             (line, cells)
             for line, record in scan.irregular.items()
@@ -187,13 +185,17 @@ class Parser:
         swallowing: list[int] = np.unique(scan.firsts.searchsorted(found, "right") - 1).tolist()
         return swallowing
 
-    def _valid_lines(self, scan: Scan, lines: Positions, splitter: Splitter) -> Positions:
+    def _valid_lines(self, scan: Scan, lines: Positions) -> list[int]:
         """Read enclosed lines as a table of their own. Their quotes are all doubled, so each is one record."""
-        lines = lines[~bits.are_set(scan.chunk.line_ends, scan.bounds[lines])]
         if not len(lines):
-            return lines
-        spans = zip(scan.bounds[lines].tolist(), scan.bounds[lines + 1].tolist(), strict=True)
-        text = b"".join([bare_row(splitter), *(scan.chunk.data[start:end] for start, end in spans)])
-        rows = self._rows(Scan(Chunk.of(text), splitter))
-        filled = np.flatnonzero(~self._blank(rows.values))
-        return lines[filled[self._pass(rows.values[filled])] - 1] if len(filled) else filled
+            return []
+        alone = Scan(scan.copy_of(lines), self._unquoted)
+        is_quoted, is_malformed = alone.quoted_fields(scan.dialect.quote)
+        found = lines[self._valid_rows(alone, ~is_quoted)].tolist()
+        if len(quoted := lines[is_quoted & ~is_malformed]):
+            found += quoted[self._valid_rows(Scan(scan.copy_of(quoted), self.splitter), True)].tolist()
+        return found
+
+    def _valid_rows(self, scan: Scan, among: NDArray[np.bool_] | bool) -> NDArray[np.bool_]:
+        values = self._rows(scan).values.slice(1)
+        return self._pass(values) & ~self._blank(values) & among

@@ -227,23 +227,27 @@ class Scan:
         passed = bits.rank(self._separators & self._outer_edges, np.concatenate((at, self.offsets[records])))
         return records, passed[: len(at)] - passed[len(at) :]
 
-    def enclosed_lines(self) -> tuple[Positions, Positions]:
-        """The lines within one quoted field of a regular record that could be records if they stood alone.
-
-        First those in which any quote is just a character, then those with a field that starts with one.
-        """
+    def enclosed_lines(self) -> Positions:
+        """The lines within one quoted field of a regular record that have a record's width."""
         within = bits.are_set(self._inside, self.bounds[1:] - 1)
         is_wide = np.diff(bits.rank(self._separators, self.bounds[1:])) == self.splitter.width - 1
         lines = np.flatnonzero(within[:-1] & within[1:] & is_wide) + 1
-        lines = lines[self._count(self._field_quotes[1], lines) == 0]
-        if not len(lines):
-            return lines, lines
-        starts = self._quotes & (bits.after(self._edges) | self._past_padding(self._quotes, bits.after))
-        # Their quotes are all doubled, so such a field closes at once, and any text after that is malformed.
-        text_follows = bits.before(bits.before(~(self._quotes | self._edges | self._padding)))
-        lines = lines[self._count(starts & text_follows, lines) == 0]
-        is_quoted = self._count(starts, lines) > 0
-        return lines[~is_quoted], lines[is_quoted]
+        lines = lines[~bits.are_set(self.chunk.line_ends, self.bounds[lines])]
+        return lines[self._count(self._field_quotes[1], lines) == 0]
+
+    def copy_of(self, lines: Positions) -> Chunk:
+        starts, ends = self.bounds[lines], self.bounds[lines + 1]
+        return Chunk.of(bare_row(self.splitter) + self.text[bits.flags_of(self.text, starts, ends)].tobytes())
+
+    def quoted_fields(self, quote: bytes) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Of enclosed lines, scanned with no quote mark: those with a field that starts with one, and those malformed.
+
+        Their quotes are all doubled, so such a field closes at once, and no text may follow.
+        """
+        quotes, lines = self._find(quote), np.arange(1, len(self.bounds) - 1)
+        starts = quotes & (bits.after(self._edges) | self._past_padding(quotes, bits.after))
+        text_follows = bits.before(bits.before(~(quotes | self._edges | self._padding)))
+        return self._count(starts, lines) > 0, self._count(starts & text_follows, lines) > 0
 
     def _count(self, mask: Mask, lines: Positions) -> Positions:
         if not len(lines):
