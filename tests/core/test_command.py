@@ -104,6 +104,24 @@ def test_output_that_nobody_reads_is_not_blamed_on_the_data(folder, words):
     assert (folder / "out.env").exists() == ("--context" in words)
 
 
+@pytest.mark.parametrize(
+    ("words", "code", "said", "is_published"),
+    [
+        ("in.csv --valid ok.csv >&-", 3, "the work is done, but its outcome cannot be printed", True),
+        ("in.csv --valid - --rejected bad.csv >&-", 3, "cannot write stdout", False),
+        ("- --valid ok.csv <&-", 3, "Bad file descriptor", False),
+        ("in.csv --valid ok.csv <&- 2>&-", 0, "", True),
+        ("absent.csv --valid ok.csv 2</dev/null", 3, "", False),
+        ("--help >&-", 0, "", False),
+    ],
+)
+def test_a_closed_stream_loses_no_rows(folder, words, code, said, is_published):
+    line = ["sh", "-c", f'"$@" run c.yaml --fail-above 50% {words}', "sh", *ROWGATE]
+    done = subprocess.run(line, cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (code, True, False)
+    assert (folder / "ok.csv").read_text() == ("n,note\n1,a\n2,b\n" if is_published else "yesterday")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_file_names_that_are_not_utf8(folder):
     data, rules = (os.fsdecode(b"K\xf6ln" + suffix) for suffix in (b".csv", b".yaml"))

@@ -72,15 +72,30 @@ def dispatch(words: Sequence[str]) -> int:
     try:
         code: int = getattr(import_module(f"rowgate.cli.{COMMANDS[words[0]][1]}"), words[0])(arguments)
     except RowgateError as error:
-        print("\n".join(f"rowgate: {line}" for line in str(error).splitlines()), file=sys.stderr)
+        _complain(str(error))
         return error.exit_code
     except KeyboardInterrupt:
-        print("rowgate: interrupted", file=sys.stderr)
+        _complain("interrupted")
         return 130
     return code
 
 
+def _complain(message: str) -> None:
+    with suppress(OSError):  # the exit code must still tell
+        print("\n".join(f"rowgate: {line}" for line in message.splitlines()), file=sys.stderr)
+
+
+def _plug_closed_streams() -> None:
+    """The next file opened would take a closed one's descriptor. Input and output still fail, or rows would be lost."""
+    for name, mode, access in (("stdin", "r", os.O_WRONLY), ("stdout", "w", os.O_RDONLY), ("stderr", "w", os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+
+
 def main() -> NoReturn:
+    _plug_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -92,8 +107,11 @@ def main() -> NoReturn:
         if sys.argv[1] in ("run", "check"):
             defer_imports()
         tune_process(for_stream=sys.argv[1] == "stream")
-    codes.append(dispatch(sys.argv[1:]))
-    sys.exit(codes[0])
+    try:
+        sys.exit(dispatch(sys.argv[1:]))
+    except SystemExit as stop:  # also after help, a wrong command or SIGTERM
+        codes += [stop.code] if isinstance(stop.code, int) else []
+        raise
 
 
 def _leave(codes: list[int]) -> None:
