@@ -46,6 +46,17 @@ def test_examples_run(page, tmp_path):
                 exec(compile(body, str(page), "exec"), names)
 
 
+@pytest.mark.slow
+def test_examples_type_check(tmp_path):
+    (tmp_path / "short.py").write_text('import rowgate; rowgate.Contract(columns={"a": "integer"}, tables={"t": "t"})')
+    for number, page in enumerate(PAGES):
+        blocks = FENCE.findall(page.read_text(encoding="utf-8"))
+        code = [body for language, info, body in blocks if language == "python" and "no-run" not in info]
+        (tmp_path / f"page_{number}.py").write_text("\n".join(code), encoding="utf-8")
+    done = subprocess.run([sys.executable, "-m", "mypy", "."], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text(encoding="utf-8")))

@@ -20,7 +20,7 @@ from rowgate.running.pending import Pending
 from rowgate.running.plans import PlanCache
 from rowgate.running.preparing import prepare
 from rowgate.running.request import Progress, Request
-from rowgate.settings import Decoder, Scalar, settings_of
+from rowgate.settings import Decoder, Scalar, setting, settings_of
 lazy from rowgate.spark import Spark, execute
 
 # None: Spark for Spark DataFrames, and otherwise this process.
@@ -33,6 +33,11 @@ type Place = str | os.PathLike[str] | Mapping[str, Any]
 class Contract(Terms):
     """A contract whose every key has been checked. Raises `ContractError` with all of its mistakes."""
 
+    # Python may give these in short, and they are parts once checked.
+    like: Any = setting("A `Like`, or just its table.")
+    json_schema: Any = setting("A `JsonSchema`, or just its schema.")
+    columns: Mapping[str, Any] = setting("For each name a `Column`, a dict of its keys, or just its type.", {})
+    tables: Mapping[str, Any] = setting("For each name a `Table`, or just its location or frame.", {})
     origin: Origin = field(default_factory=Origin, kw_only=True, repr=False, compare=False)
     terms: Terms = field(init=False, repr=False, compare=False)
     _plans: PlanCache = field(default_factory=PlanCache, init=False, repr=False, compare=False)
