@@ -1,7 +1,7 @@
 """Cuts a file into chunks that can each be read alone, looking at little but their last lines."""
 
 import io
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from rowgate.io.header import spell_lines
 from rowgate.io.reading import Read
 
 _TAIL_BYTES = 1 << 12
+_CELLS_ALWAYS_ALLOWED = 1 << 20
 
 
 class Chunk(msgspec.Struct, frozen=True):
@@ -64,7 +65,9 @@ class Cutter:
                     # Nobody else holds the bytes, so they are cut short where they lie.
                     whole, data = io.BytesIO(data), bare + data[cut:]
                     whole.truncate(cut)
-                    yield self._chunk(whole.getvalue(), min(stream.consumed / (self._file.size or np.inf), 1.0))
+                    yield from self._chunks_of(
+                        whole.getvalue(), min(stream.consumed / (self._file.size or np.inf), 1.0)
+                    )
                     del whole
                     # No larger than the last, so that it fits the memory which an earlier chunk has left.
                     size = cut - lead if 0.9 * usual < cut - lead <= usual else usual
@@ -74,12 +77,25 @@ class Cutter:
         data += b"" if data.endswith((b"\r", b"\n")) else b"\n"
         cut = self._drop_footer(data) if self._holds_back else len(data)
         if cut > lead:
-            yield self._chunk(data[:cut], 1.0)
+            yield from self._chunks_of(data[:cut], 1.0)
 
-    def _chunk(self, data: bytes, progress: float) -> Chunk:
-        chunk = Chunk.of(data, self._line, progress)
-        self._line += bits.count(chunk.line_ends) - 1
-        return chunk
+    def _chunks_of(self, data: bytes, progress: float) -> Iterator[Chunk]:
+        """One, unless its lines are so short that a row of the table's width for each would outgrow memory."""
+        whole = Chunk.of(data, self._line, progress)
+        lines, most = bits.count(whole.line_ends), max(len(data), _CELLS_ALWAYS_ALLOWED) // self._splitter.width
+        if lines <= 4 * most:
+            self._line += lines - 1
+            yield whole
+            return
+        start, bare = self._lead, data[: self._lead]
+        for end in [*(bits.positions(whole.line_ends)[most:-1:most] + 1).tolist(), len(data)]:
+            part = bare + data[start:end]
+            plain = _without_escapes(part, self._dialect)
+            cut = len(part) if end == len(data) else self._record_end(part, plain, _line_start(plain, len(part)))
+            if cut > self._lead:
+                chunk = Chunk.of(part[:cut], self._line, progress)
+                self._line, start = self._line + bits.count(chunk.line_ends) - 1, start + cut - self._lead
+                yield chunk
 
     def _cut(self, buffer: bytes) -> int:
         """The end of a record, as late as can be told without reading on."""
@@ -98,6 +114,10 @@ class Cutter:
             # Only a chunk that some value follows may end in blank lines.
             end = _line_start(plain, max(self._filled_end(buffer, end) - 1, self._lead) - 1)
             end = max(end, self._lead)
+        return self._record_end(buffer, plain, end)
+
+    def _record_end(self, buffer: bytes, plain: bytes, end: int) -> int:
+        """The latest one up to `end`, where a line starts."""
         cut = _certain_cut(plain, end, self._dialect)
         return cut if cut > self._lead else self._walk(buffer[:end])
 

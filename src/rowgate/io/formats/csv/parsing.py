@@ -191,7 +191,7 @@ class Parser:
             return []
         alone = Scan(scan.copy_of(lines), self._unquoted)
         is_quoted, is_malformed = alone.quoted_fields(scan.dialect.quote)
-        found = lines[self._valid_rows(alone, ~is_quoted)].tolist()
+        found: list[int] = lines[self._valid_rows(alone, ~is_quoted)].tolist()
         if len(quoted := lines[is_quoted & ~is_malformed]):
             found += quoted[self._valid_rows(Scan(scan.copy_of(quoted), self.splitter), True)].tolist()
         return found
