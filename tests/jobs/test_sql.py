@@ -182,3 +182,15 @@ def test_mistakes_are_named(query, words):
 )
 def test_only_a_row_wise_query_is_said_not_to_cross_rows(query, crosses):
     assert Sql(query).crosses_rows is crosses
+
+
+def test_json_values_of_a_table_keep_their_types(tmp_path):
+    (tmp_path / "rates.jsonl").write_text('{"k":"a","rate":1.5,"other":1}\n{"k":"b","rate":2,"other":"x"}\n')
+    query = "select k, rate, other from input left join rates using (k)"
+    terms = {"tables": {"rates": {"from": str(tmp_path / "rates.jsonl")}}, "steps": [{"sql": query}]}
+    rowgate.load(terms).run(pl.DataFrame({"k": ["b", "a", "c"]}), valid=tmp_path / "out.jsonl")
+    assert (tmp_path / "out.jsonl").read_text().splitlines() == [
+        '{"k":"b","rate":2,"other":"x"}',
+        '{"k":"a","rate":1.5,"other":1}',
+        '{"k":"c","rate":null,"other":null}',
+    ]

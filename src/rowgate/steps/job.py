@@ -14,7 +14,7 @@ from rowgate.engine.limits import Judged
 from rowgate.engine.plan import Plan, Surroundings
 from rowgate.engine.rows import RunState
 from rowgate.errors import Invalid
-from rowgate.io.block import Source
+from rowgate.io.block import Batch, Source
 from rowgate.settings import duration, setting
 from rowgate.steps.step import Step
 
@@ -31,6 +31,7 @@ class JobInput(msgspec.Struct, frozen=True):
     home: Callable[[], Path]  # made on the first call
     retention: dt.timedelta
     stack: ExitStack  # ends with the run
+    batches: Callable[[], Iterator[Batch]]  # the same rows, with the stored types of JSON and Excel cells
 
 
 @dataclass(frozen=True)

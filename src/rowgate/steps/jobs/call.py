@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property, partial
@@ -14,12 +14,13 @@ from polars.io.plugins import register_io_source
 
 from rowgate.engine.scope import MASK
 from rowgate.errors import SurroundingsError
-from rowgate.io.block import BLOCK_BYTES, Block, Source
+from rowgate.io.block import BLOCK_BYTES, Batch, Block, Source
 from rowgate.io.formats.columnar import rows_within
 from rowgate.io.names import fold
 from rowgate.io.spill import Spill
 from rowgate.settings import duration
 from rowgate.steps.job import REJECT, Job, JobInput
+from rowgate.steps.jobs.stored_types import Batches, Origins, kinds_past_job
 from rowgate.values.spelling import is_text, type_name
 
 _WITHHELD = "(its words are withheld, since they may hold a sensitive value)"
@@ -81,7 +82,13 @@ class Call(msgspec.Struct, dict=True):
             raise self.lateness()
         return outcome.result()
 
-    def output(self, schema: Mapping[str, pl.DataType], frames: Iterable[pl.DataFrame]) -> Source:
+    def output(
+        self,
+        schema: Mapping[str, pl.DataType],
+        frames: Iterable[pl.DataFrame],
+        traced: Sequence[tuple[Batches, Origins]] = (),
+    ) -> Source:
+        """`traced`: each table, with the columns known to be its own. Otherwise the input's are sought by name."""
         self._check_columns(schema)
         columns = {name: pl.String() if name == REJECT else dtype for name, dtype in schema.items()}
         output = _Output(self.name, columns, self.table.stack.enter_context(Spill()))
@@ -92,6 +99,11 @@ class Call(msgspec.Struct, dict=True):
         for frame in frames:
             for part in frame.iter_slices(rows_within(BLOCK_BYTES, frame)):
                 output.spill.append(part.with_columns(reason.alias(REJECT)) if REJECT in schema else part)
+        alike = {name: name for name in schema if schema[name] == self.table.schema.get(name)}
+        for given, origins in traced or [(self.table.batches, alike)]:
+            flat = {name: own for name, own in origins.items() if name != REJECT and not schema[name].is_nested()}
+            output.kinds |= kinds_past_job(given, output.spill, flat, is_traced=bool(traced))
+        output.has_kinds = bool(output.kinds)
         return output
 
     def _check_columns(self, schema: Mapping[str, pl.DataType]) -> None:
@@ -107,12 +119,19 @@ class Call(msgspec.Struct, dict=True):
 class _Output(Source):
     def __init__(self, name: str, columns: dict[str, pl.DataType], spill: Spill) -> None:
         self.name, self.columns, self.spill = name, columns, spill
+        self.kinds: dict[str, int | pl.Series] = {}
 
     def blocks(self) -> Iterator[Callable[[], Block]]:
         line = 1
         for number, frame in enumerate(self.spill, 1):
             lines = pl.int_range(line, line + frame.height, dtype=pl.Int64, eager=True)
-            yield partial(Block, frame, lines, number / len(self.spill))
+            kinds = {
+                name: pl.repeat(kind, frame.height, dtype=pl.UInt8, eager=True)
+                if isinstance(kind, int)
+                else kind.slice(line - 1, frame.height)
+                for name, kind in self.kinds.items()
+            }
+            yield partial(Block, frame, lines, number / len(self.spill), kinds=pl.DataFrame(kinds) if kinds else None)
             line += frame.height
 
 
@@ -136,7 +155,9 @@ def streamed(schema: pl.Schema, frames: Callable[[], Iterable[pl.DataFrame]]) ->
     return register_io_source(read, schema=schema)
 
 
-def other_table(table: JobInput, name: str) -> pl.DataFrame:
+def other_table(table: JobInput, name: str) -> Batch:
     assert table.surroundings.load_table is not None
     loaded = table.surroundings.load_table(name, ())
-    return pl.DataFrame([loaded.frame[value.slot].alias(own) for own, value in loaded.plan.columns.items()])
+    columns, frame = loaded.plan.columns.items(), loaded.frame
+    kinds = {own: frame.with_columns(kind=value.kind)["kind"] for own, value in columns if value.kind is not None}
+    return Batch(pl.DataFrame([frame[value.slot].alias(own) for own, value in columns]), kinds)

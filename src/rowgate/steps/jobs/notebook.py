@@ -46,7 +46,7 @@ class Notebook(StagedJob):
             raise UsageError(f"{name}: {error}") from None
         call = Call(self, table, name, "\n".join(cell.code for cell in cells))
         widgets = self.widgets(table, _DATABASE, _INPUT, _OUTPUT)
-        tables = {other: other_table(table, other).lazy() for other in table.surroundings.table_names}
+        tables = {other: other_table(table, other).values.lazy() for other in table.surroundings.table_names}
         tables[_INPUT] = streamed(table.schema, table.frames)
         with (
             staging_folder(table.home(), table.run.now, self.kept_since(table)) as folder,

@@ -19,6 +19,7 @@ from rowgate.steps.jobs.call import Call, other_table
 from rowgate.steps.jobs.query import reading
 from rowgate.steps.jobs.query.relation import Query
 from rowgate.steps.jobs.query.selecting import result_of
+from rowgate.steps.jobs.stored_types import Batches
 
 _TABLE_ROWS = 250_000
 
@@ -68,16 +69,24 @@ class Sql(Job):
     def run(self, table: JobInput, name: str) -> Source:
         call, query = Call(self, table, name, self.sql), Query(table.run.now)
         query.add_table(reading.INPUT, table.schema, table.frames)
+        batches: dict[str, Batches] = {reading.INPUT: table.batches}
         for other in self._tables_read(table.surroundings):
-            frame = other_table(table, other)
+            batches[other] = partial(iter, [batch := other_table(table, other)])
+            frame = batch.values
             query.add_table(other, frame.schema, partial(frame.iter_slices, _TABLE_ROWS))
 
         def work() -> Source:
             rejecting = name if self.action == "reject" and self.when is None else None
-            names, rows = result_of(reading.parse(self.sql), query, rejecting)
+            fields, rows = result_of(reading.parse(self.sql), query, rejecting)
+            names = [own.name for own in fields]
+            origins = {own.name: query.origins[own.slot] for own in fields if own.slot in query.origins}
+            traced = [
+                (given, {own: column for own, (of, column) in origins.items() if of == source})
+                for source, given in batches.items()
+            ]
             schema = dict(zip(names, rows.collect_schema().dtypes(), strict=True))
             frames = rows.collect_batches(engine="streaming")
-            return call.output(schema, (pl.DataFrame(dict(zip(names, part, strict=True))) for part in frames))
+            return call.output(schema, (pl.DataFrame(dict(zip(names, part, strict=True))) for part in frames), traced)
 
         try:
             output = call.in_time(work)

@@ -38,6 +38,8 @@ def group(source: Relation, keys: Sequence[exp.Expr], nodes: Sequence[exp.Expr])
     members = _Members(query, source.rows, source.fields)
     slots = {key: members.sure(members.term(key)) for key in (key.unnest() for key in keys)}
     by = list(slots.values())
+    for key, slot in slots.items():
+        query.trace(slot, key)
 
     def rewritten(node: exp.Expr) -> exp.Expr:
         if is_aggregate(node):

@@ -93,6 +93,9 @@ def join_using(left: Relation, right: Relation, how: str, names: list[str]) -> R
         Field(ours.name, both.store(Term(pl.coalesce(key), both.column(key[0]).dtype)))
         for (ours, _), key in zip(pairs, keys, strict=True)
     ]
+    for own, (ours, theirs) in zip(shared, pairs, strict=True):
+        sides = {"right": [theirs], "full": [ours, theirs]}.get(how, [ours])
+        both.query.trace(own.slot, *(exp.column(side.slot) for side in sides))
     used = {own for pair in pairs for own in pair}
     return replace(
         both, fields=[*shared, *(replace(own, is_hidden=True) if own in used else own for own in both.fields)]

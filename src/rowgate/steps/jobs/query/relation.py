@@ -30,6 +30,7 @@ class Query(msgspec.Struct):
     now: dt.datetime
     tables: dict[str, Callable[[], Relation]] = {}
     terms: dict[str, Term] = {}  # by slot
+    origins: dict[str, tuple[str, str]] = {}  # by slot: the table and column whose values it holds unchanged
     faults: list[str] = []  # filled while the rows flow
     is_given_up: bool = False
     _numbers: count[int] = msgspec.field(default_factory=count)
@@ -43,6 +44,7 @@ class Query(msgspec.Struct):
     def add_table(self, name: str, schema: pl.Schema, frames: Callable[[], Iterable[pl.DataFrame]]) -> None:
         def read() -> Relation:
             slots = {self.new_slot(dtype): dtype for dtype in schema.values()}
+            self.origins |= {slot: (name, own) for slot, own in zip(slots, schema, strict=True)}
             rows = streamed(
                 pl.Schema(slots),
                 lambda: (self._wanted(pl.DataFrame(dict(zip(slots, f, strict=True)))) for f in frames()),
@@ -50,6 +52,13 @@ class Query(msgspec.Struct):
             return Relation(self, rows, [Field(own, slot) for own, slot in zip(schema, slots, strict=True)])
 
         self.tables[fold(name)] = read
+
+    def trace(self, slot: str, *parts: exp.Expr) -> None:
+        """Note where a slot's values come from, if its parts are all one column of a table."""
+        bare = [part.unnest() for part in parts]
+        found = {self.origins.get(part.name) if isinstance(part, exp.Column) else None for part in bare}
+        if len(found) == 1 and (origin := found.pop()) is not None:
+            self.origins[slot] = origin
 
     def stoppable(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """Polars cannot cancel a streaming query, so it is made to fail wherever rows enter or multiply."""

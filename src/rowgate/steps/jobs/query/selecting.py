@@ -19,15 +19,15 @@ Tables = Mapping[str, Callable[[], Relation]]
 Selected = list[tuple[str, exp.Expr]]
 
 
-def result_of(tree: exp.Expr, query: Query, rejecting: str | None) -> tuple[list[str], pl.LazyFrame]:
-    """The names and the rows. Under the id `rejecting`, a row that cannot be worked out is rejected where it can be."""
+def result_of(tree: exp.Expr, query: Query, rejecting: str | None) -> tuple[list[Field], pl.LazyFrame]:
+    """The columns and rows. Under the id `rejecting`, a row that cannot be worked out is rejected where it can be."""
     result = _relation(tree, query, query.tables, rejecting if keeps_rows_apart(tree) else None)
     seen: set[str] = set()
     for own in result.fields:
         if own.name in seen:
             raise Invalid(f"the query gives two columns named {own.name}; rename one with as, or join with using")
         seen.add(own.name)
-    return [own.name for own in result.fields], result.rows.select(own.slot for own in result.fields)
+    return result.fields, result.rows.select(own.slot for own in result.fields)
 
 
 def _with(node: exp.Expr, query: Query, tables: Tables) -> Tables:
@@ -69,6 +69,8 @@ def _combined(node: exp.SetOperation, left: Relation, right: Relation) -> Relati
         first, second = left.column(one.slot), right.column(other.slot)
         ours.append(Field(one.name, left.sure(left.fitted(first, second.dtype))))
         theirs.append(pl.col(right.sure(right.fitted(second, first.dtype))).alias(ours[-1].slot))
+        sides = (one, other) if isinstance(node, exp.Union) else (one,)
+        left.query.trace(ours[-1].slot, *(exp.column(side.slot) for side in sides))
     slots = [own.slot for own in ours]
     rows, others = left.rows.select(slots), right.rows.select(theirs)
     if isinstance(node, exp.Union):
@@ -239,6 +241,8 @@ def _select(node: exp.Expr, query: Query, tables: Tables, rejecting: str | None)
     faults += [term.fault for term in [*terms, *sort_keys] if rejecting and term.fault is not None]
     slots = [source.store(term) if rejecting else source.sure(term) for term in terms]
     source.fields = [Field(name, slot) for (name, _), slot in zip(selected, slots, strict=True)]
+    for slot, part in zip(slots, parts, strict=False):
+        query.trace(slot, part)
     if faults:
         _reject(source, pl.lit(f"{rejecting} met ") + pl.coalesce(faults))
     if node.args.get("distinct"):
