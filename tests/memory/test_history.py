@@ -81,9 +81,9 @@ def test_an_unusable_home_stops_only_runs_that_need_it(home, fault):
 
 def test_an_older_home_is_migrated(home, monkeypatch):
     rowgate.check(NUMBERS, "in.csv")
-    monkeypatch.setattr(database, "MIGRATIONS", [["CREATE TABLE later (n)"]])
+    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, ["CREATE TABLE later (n)"]])
     assert len(History().runs()) == 1
     with closing(sqlite3.connect(home / "ledger.sqlite")) as ledger:
         assert ledger.execute(
             "SELECT user_version, (SELECT count(*) FROM later) FROM pragma_user_version"
-        ).fetchone() == (2, 0)
+        ).fetchone() == (len(database.MIGRATIONS) + 1, 0)

@@ -1,5 +1,7 @@
 """An API that fails part of the way gets each row once, whatever is changed before the retry."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ from casebook import table
 from servers.api import api
 
 import rowgate
+from rowgate.ledger.runs import History
 
 
 @pytest.fixture
@@ -83,3 +86,45 @@ def test_rejects_of_two_runs_are_not_replayed_to_an_api_together(server):
     Path("both.csv").write_text(texts[0] + texts[1].partition("\n")[2])
     with pytest.raises(rowgate.UsageError, match="one run at a time"):
         send(server, "both.csv", "replay")
+
+
+def test_a_row_that_the_api_took_is_no_reject_of_a_changed_contract(server):
+    interrupt(server)
+    result = send(server, steps=[{"check": "n IN (1, 3)"}], gate={"fail_above": "100%"})
+    assert (taken(server), [row["n"] for row in table("run.csv")]) == ([1, 2, 3], ["4"])
+    assert (result.rows.valid, result.rows.rejected, len(result.samples)) == (3, 1, 1)
+    assert any("b.csv:3" in note for note in result.notes)
+
+
+def test_a_row_that_the_api_took_in_a_replay_has_passed_whatever_the_contract_says_now(server):
+    send(server, steps=[{"check": "n = 1"}], gate={"fail_above": "100%"})
+    interrupt(server, "run.csv", "replay")
+    send(server, "run.csv", "replay", steps=[{"check": "n <> 2"}])
+    assert table("replay.csv") == []
+    send(server, "run.csv", "replay")
+    assert taken(server) == [1, 2, 3, 4]
+
+
+def send_as(server, token, run_id=None, same_account=False, **headers):
+    valid = {"to": server.url, "headers": {"Authorization": token, **headers}, "same_account": same_account}
+    return rowgate.load({"name": "bills"}).run("a.csv", valid=valid, rejected="bad.csv", run_id=run_id)
+
+
+@pytest.mark.parametrize("run_id", [None, "nightly"])
+def test_other_credentials_neither_skip_nor_repeat_a_delivery_unasked(server, run_id):
+    send_as(server, "first", run_id)
+    with pytest.raises(rowgate.UsageError, match=r"other credentials.*same_account.*X-Account"):
+        send_as(server, "second", run_id)
+    send_as(server, "first", run_id)
+    send_as(server, "second", run_id, same_account=True)
+    assert len(server.calls) == 2
+    send_as(server, "second", run_id, **{"X-Account": "south"})
+    assert len(server.calls) == 4
+
+
+def test_a_home_of_format_1_keeps_its_deliveries(server):
+    send_as(server, "first")
+    with closing(sqlite3.connect(History().home.folder / "ledger.sqlite")) as database:
+        database.executescript("DROP TABLE logins; PRAGMA user_version = 1")
+    assert send_as(server, "renewed").status == "skipped"
+    assert send(server).status == "passed"

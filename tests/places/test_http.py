@@ -105,7 +105,8 @@ def test_all_but_a_credential_tells_destinations_apart(name, counts):
 def test_each_tenant_gets_the_input_once(home):
     with api() as server:
         for number, tenant in enumerate(["north-co", "south-co", "north-co"]):
-            send(server, headers={"X-Tenant": tenant, "X-Request-Id": number, "Authorization": f"t0ps3cret{number}"})
+            headers = {"X-Tenant": tenant, "X-Request-Id": number, "Authorization": f"t0ps3cret{number}"}
+            send(server, headers=headers, same_account=True)
         for user in ("ann", "bob", "ann"):
             send(server, to=server.url.replace("//", f"//{user}:t0ps3cret@"))
     assert [call.headers["X-Tenant"] for call in server.calls[::20]] == ["north-co", "south-co", None, None]

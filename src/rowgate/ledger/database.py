@@ -8,8 +8,11 @@ from contextlib import closing, contextmanager
 from rowgate.errors import SurroundingsError
 from rowgate.ledger.home import Home, open_private
 
-# The statements that take a home from each version to the next. The first entry will start from version 1.
-MIGRATIONS: Sequence[Sequence[str]] = ()
+_LOGINS = """CREATE TABLE logins (
+    contract TEXT, destination TEXT, digest TEXT, login TEXT,
+    PRIMARY KEY (contract, destination, digest, login)) WITHOUT ROWID"""
+# The statements that take a home from each version to the next, starting from version 1.
+MIGRATIONS: Sequence[Sequence[str]] = ((_LOGINS,),)
 _TABLES = (
     """CREATE TABLE runs (
         token TEXT PRIMARY KEY, id TEXT NOT NULL, contract TEXT NOT NULL, command TEXT NOT NULL, state TEXT NOT NULL,
@@ -28,6 +31,7 @@ _TABLES = (
         name TEXT PRIMARY KEY, contract TEXT NOT NULL, key TEXT NOT NULL, size INTEGER NOT NULL,
         newest INTEGER NOT NULL)""",
     "CREATE TABLE secret (bytes BLOB NOT NULL)",
+    _LOGINS,
 )
 _PATIENCE_SECONDS = 60
 

@@ -8,6 +8,8 @@ import msgspec
 from rowgate.ledger.database import connected
 from rowgate.ledger.home import Home
 
+SENDING = "sending"  # the folder in the home where an API's answers are noted
+
 
 class Unfinished(msgspec.Struct, frozen=True):
     """A delivery to a destination that takes rows one by one, from its first request until its commit."""
@@ -29,6 +31,12 @@ class Deliveries(msgspec.Struct, frozen=True):
             return dict(
                 row for one in digests for row in database.execute(query, (self.contract, self.destination, one))
             )
+
+    def logins(self, digest: str) -> set[str]:
+        """The fingerprints of the credentials that it was published with. A home of format 1 noted none."""
+        query = "SELECT login FROM logins WHERE contract = ? AND destination = ? AND digest = ?"
+        with connected(self.home) as database:
+            return {row[0] for row in database.execute(query, (self.contract, self.destination, digest))}
 
     def unfinished(self, digests: Sequence[str]) -> list[Unfinished]:
         """Those that hold any of these inputs."""

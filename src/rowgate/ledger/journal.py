@@ -38,6 +38,7 @@ class Commit:
     resolved: dict[str, list[int]] = field(default_factory=dict)  # by the first run's token: positions
     raw_digests: str = ""
     sending: str | None = None  # the name of the unfinished delivery that this ends
+    login: str | None = None  # the fingerprint of an API's credentials
 
     def enter(self, home: Home, *, is_told: bool) -> None:
         """One transaction, which can be repeated."""
@@ -48,6 +49,9 @@ class Commit:
             if self.is_listed:
                 insert(database, run, bytes.fromhex(self.raw_digests), is_told=is_told)
             database.executemany("INSERT OR REPLACE INTO deliveries VALUES (?, ?, ?, ?)", deliveries)
+            if self.login:
+                logins = [(*delivery[:3], self.login) for delivery in deliveries]
+                database.executemany("INSERT OR IGNORE INTO logins VALUES (?, ?, ?, ?)", logins)
             database.executemany("INSERT OR IGNORE INTO resolved VALUES (?, ?, ?)", resolved)
             file_segments(database, contract, self.segments)
             if self.sending:

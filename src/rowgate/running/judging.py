@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from copy import replace
 
 import msgspec
+import polars as pl
 
 from rowgate.contract.compile import Leg, later_plan, legs_of, sees_secrets, step_id
 from rowgate.engine.arrival import arrive
@@ -19,6 +20,7 @@ from rowgate.running.keeping import Keeping
 from rowgate.running.outputs import Outputs
 from rowgate.running.plans import checked
 from rowgate.running.request import Progress, Request
+from rowgate.running.sent import WithoutTaken
 from rowgate.running.tables import Tables
 from rowgate.running.traces import NotingRaws, traces_of
 from rowgate.settings import duration
@@ -62,6 +64,9 @@ class Judging(msgspec.Struct):
             is_first, keeping = leg is legs[0], self.keeping
             if router.plan.arrival.is_json and keeping.is_replayable and "rejected" in sinks:
                 sinks["rejected"] = NotingRaws(sinks["rejected"], keeping.raw_digests, result.contract)
+            spared: list[pl.DataFrame] = []
+            if is_first and (taken := keeping.positions_taken()):
+                sinks["rejected"] = WithoutTaken(sinks["rejected"], taken, spared)
             memory = keeping.memory
             tally = self.request.runner(
                 memory.watch(router, is_first=is_first, notes=self.request.routes) if memory else router,
@@ -74,6 +79,8 @@ class Judging(msgspec.Struct):
             )
             position += tally.rows.read
             self._record(tally, router, result, is_first=is_first)
+            if any(map(len, spared)):
+                self._count_as_delivered(pl.concat(spared), result)
             if is_first and keeping.is_replayable:
                 keeping.run.for_replay = traces_of(router.plan, sources, tally.rows.read)
             if following:
@@ -114,6 +121,18 @@ class Judging(msgspec.Struct):
         result.summaries |= {name: dict(counts.most_common()) for name, counts in tally.summaries.items()}
         result.notes += router.plan.notes
 
+    def _count_as_delivered(self, rows: pl.DataFrame, result: Result) -> None:
+        places = dict.fromkeys(f"{file}:{line}" for _, file, line in rows.iter_rows())
+        result.rows.valid += rows.height
+        result.rows.rejected -= rows.height
+        result.samples = [sample for sample in result.samples if sample.place not in places]
+        result.notes.append(
+            "rows that now fail the contract count as valid, since the API took them before the interruption:"
+            f" {rows.height:,}, such as {', '.join(list(places)[:SAMPLES])}"
+        )
+        if self.replay:
+            self.replay.count_as_passed(rows["_id"].to_list())
+
     def _run_job(self, leg: Leg, router: Router, rows: Held, result: Result) -> Source:
         assert leg.next_job is not None
         if self.request.progress:
@@ -129,6 +148,7 @@ class Judging(msgspec.Struct):
             self.keeping.home.private,
             duration(self.tables.terms.retention),
             self.stack,
+            rows.batches,
         )
         return leg.next_job[1].run(table, step_id(*leg.next_job))
 

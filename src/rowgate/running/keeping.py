@@ -16,13 +16,14 @@ from rowgate.io.places.local import is_local
 from rowgate.io.places.place import Destination, Input, Staged
 from rowgate.ledger import journal
 from rowgate.ledger.database import connected
-from rowgate.ledger.deliveries import Deliveries
+from rowgate.ledger.deliveries import SENDING, Deliveries
 from rowgate.ledger.home import Home, short_digest
 from rowgate.ledger.runs import History, Run, State, mark_told
 from rowgate.ledger.staging import expire
 from rowgate.ledger.turns import take_turn
 from rowgate.result import Result
 from rowgate.running.request import Request
+from rowgate.running.sent import Account
 from rowgate.settings import Part, duration
 lazy from rowgate.running.remembering import Memory
 lazy from rowgate.running.resuming import reading_of, resume
@@ -43,6 +44,7 @@ class Keeping:
         self._knows_deliveries = self._is_journalled = self._is_committing = False
         self._deliveries: list[str] = []
         self._sending: str | None = None
+        self._account: Account | None = None
         self._destinations: Mapping[str, Destination] = {}
         if self._remembers:
             _demand_lasting_memory(terms, origin, home)
@@ -65,6 +67,7 @@ class Keeping:
         """Wait for the turn if this run needs one, and finish what killed runs left."""
         request, valid = self._request, destinations.get("valid")
         self._destinations = destinations
+        self._account = valid if isinstance(valid, Account) else None
         self.run.places = {role: place.identity for role, place in destinations.items()}
         if valid:
             self.run.appends = valid.appends
@@ -123,6 +126,8 @@ class Keeping:
         return next((self._repeat(other) for other in found if self._stands_for(other)), None)
 
     def _repeat(self, other: Run) -> Result:
+        for digest in other.digests:
+            self._demand_same_account(digest, "this input", other.result.run_id)
         self.published = other
         if not self._request.is_of_flow:
             self.mark_told()
@@ -165,11 +170,29 @@ class Keeping:
                 new.append(item)
                 first_names[digest] = item.name
             else:
-                self.loaded_before += [item.name] if known else []
+                if known:
+                    self._demand_same_account(digest, item.name, known)
+                    self.loaded_before.append(item.name)
                 cause = f"was published by run {known}" if known else f"is that of {first_names[digest]}"
                 self.run.result.notes.append(f"{item.name} is skipped: its content {cause}; --force loads it again")
         self._deliveries = list(first_names)
         return new
+
+    def _demand_same_account(self, digest: str, name: str, run_id: str) -> None:
+        """A renewed token and another account's look alike. To skip could lose the rows, and to send double them."""
+        account = self._account
+        if account is None or account.is_always_the_same:
+            return
+        if (logins := self._known.logins(digest)) and account.login not in logins:
+            raise UsageError(
+                f"{account.name}: run {run_id} delivered {name} with other credentials, so this account may not have"
+                " it. If the account is the same, set the option same_account to skip it; if it is another, add a"
+                " header that names it, such as X-Account"
+            )
+
+    def positions_taken(self) -> list[int]:
+        """The rows that an API took before this delivery was interrupted."""
+        return self._account.positions_taken(self.home.folder / SENDING) if self._account else []
 
     @property
     def _known(self) -> Deliveries:
@@ -185,7 +208,7 @@ class Keeping:
             again = [self.run.result.run_id] if request.force else []
             records = [] if request.record_ids is None else map(str, request.record_ids)
             name = short_digest(self._contract, *content, valid.identity, *again, *records)
-            valid.resume_in(lambda: self.home.private("sending"), name)
+            valid.resume_in(lambda: self.home.private(SENDING), name)
         return inputs
 
     def publish(
@@ -209,6 +232,7 @@ class Keeping:
         appending = [role for role in staged if places[role].appends]
         commit = journal.Commit(run, tickets, files, appending, self._is_listed, self._deliveries, resolved=resolved)
         commit.raw_digests, commit.sending = self.raw_digests.hex(), self._sending
+        commit.login = self._account.login if self._account and self._deliveries else None
         if self.memory:
             commit.segments, run.remembered = self.memory.stage(refused), self.memory.remembered
             self.memory.hand_over()

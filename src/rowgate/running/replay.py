@@ -92,6 +92,9 @@ class Replay:
         plan.drops.append(Drop("replay", plan.hold(why.is_not_null()), why, forgives=True))
         return _TracingRouter(plan)
 
+    def count_as_passed(self, ids: Sequence[str]) -> None:
+        self._once.passed = dict.fromkeys(ids, 0) | self._once.passed
+
     def positions_of(self, ids: Sequence[str]) -> list[int]:
         return [self._once.passed[name] for name in ids if name in self._once.passed]
 

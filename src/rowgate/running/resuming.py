@@ -6,7 +6,7 @@ from pathlib import Path
 from rowgate.errors import UsageError
 from rowgate.io.places.place import Destination, Input
 from rowgate.io.reading import Read
-from rowgate.ledger.deliveries import Deliveries, Unfinished
+from rowgate.ledger.deliveries import SENDING, Deliveries, Unfinished
 from rowgate.ledger.home import short_digest
 
 # The rules may change between tries, and so may how cells are read, but not where a record starts.
@@ -38,7 +38,7 @@ def resume(
 
     def begin() -> Path:
         known.begin(Unfinished(name, reading, [(digests[at], inputs[at].name) for at in order]), begun)
-        return known.home.private("sending")
+        return known.home.private(SENDING)
 
     valid.resume_in(begin, name)
     return name, [inputs[at] for at in order]

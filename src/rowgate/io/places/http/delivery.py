@@ -27,10 +27,11 @@ from rowgate.io.places.place import Destination, Staged
 from rowgate.io.spill import Spill
 
 _LONGEST_REASON = 1000
+_DIGEST_LENGTH = 32
 
 
 def _digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 class Api(Destination):
@@ -49,6 +50,20 @@ class Api(Destination):
     @cached_property
     def login(self) -> str:
         return fingerprint(self.endpoint.credentials, self.identity)
+
+    @property
+    def is_always_the_same(self) -> bool:
+        return self.endpoint.options.same_account
+
+    def positions_taken(self, folder: Path) -> list[int]:
+        """By earlier tries of this delivery. Rows from past a job have a digest for a mark, and no position."""
+        if not self.answers_in(folder).exists():
+            return []
+        with closing(Answers(self.answers_in(folder))) as answers:
+            return [int(mark) for mark in answers.taken if len(mark) < _DIGEST_LENGTH]
+
+    def answers_in(self, folder: Path) -> Path:
+        return folder / f"{self.delivery}.answers"
 
     def resume_in(self, folder: Callable[[], Path], delivery: str) -> None:
         self.folder, self.delivery = folder, _digest(self.identity, delivery)
@@ -106,7 +121,7 @@ class _Delivery(Staged):
 
     def deliver(self) -> Iterator[pl.DataFrame]:
         if self._api.folder:
-            self._path = self._api.folder() / f"{self._api.delivery}.answers"
+            self._path = self._api.answers_in(self._api.folder())
         with closing(Answers(self._path)) as answers:
             self._demand_same_account(answers)
             block, reasons = 0, dict[int, str]()

@@ -33,7 +33,7 @@ class Options(Patience):
     backoff: float = setting("Seconds before the first repeat; each later one waits twice as long.", 0.5)
     ca_file: str | None = setting("Certificates to trust instead of the system's.")
     trust_status: bool = setting("With true, a 2xx answer means delivered, whatever its body says.", False)
-    same_account: bool = setting("With true, an interrupted delivery goes on under other credentials.", False)
+    same_account: bool = setting("With true, other credentials are taken for those of the same account.", False)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         yield from super().mistakes()

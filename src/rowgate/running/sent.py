@@ -1,0 +1,45 @@
+"""What an API has from earlier tries: under which credentials it took an input, and which rows."""
+
+from collections.abc import Sequence
+from copy import replace
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import polars as pl
+
+from rowgate.io.block import Batch
+from rowgate.io.places.place import Sink
+
+
+@runtime_checkable
+class Account(Protocol):
+    """A destination that takes rows one by one, and whose credentials may or may not choose where they go."""
+
+    name: str
+
+    @property
+    def login(self) -> str: ...
+
+    @property
+    def is_always_the_same(self) -> bool: ...
+
+    def positions_taken(self, folder: Path) -> list[int]: ...
+
+
+class WithoutTaken(Sink):
+    """Keeps rows that an API has out of the rejects, from where they would be sent a second time."""
+
+    def __init__(self, sink: Sink, positions: Sequence[int], spared: list[pl.DataFrame]) -> None:
+        self._sink, self._spared = sink, spared
+        self._positions = pl.Series(positions, dtype=pl.Int64).cast(pl.String).implode()
+        self.marks_cells = sink.marks_cells
+
+    def encode(self, batch: Batch) -> Any:
+        is_taken = batch.values["_id"].str.split(":").list.last().is_in(self._positions)
+        failing = None if batch.failing is None else batch.failing.filter(~is_taken)
+        rest = replace(batch, values=batch.values.filter(~is_taken), failing=failing)
+        return self._sink.encode(rest), batch.values.select("_id", "_file", "_line").filter(is_taken)
+
+    def write(self, encoded: Any) -> None:
+        self._sink.write(encoded[0])
+        self._spared.append(encoded[1])
