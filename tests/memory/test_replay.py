@@ -175,3 +175,16 @@ def test_respelt_cells_that_cannot_be_put_back_are_refused(count, column, text):
 def test_a_respelling_that_loses_nothing_stops_no_replay():
     contract, fixed = saved_over(30, price="1.5")
     assert contract.replay(fixed, valid="second.csv").rows.valid == 30
+
+
+@pytest.mark.parametrize(
+    ("dedupe", "valid", "passing"),
+    [({}, "first.jsonl", ["1", 2, 3]), ({}, "first.csv", [3]), ({"by": ["a", "n"]}, "first.jsonl", [3])],
+)
+def test_whole_rows_differ_by_json_type_where_the_output_kept_it(dedupe, valid, passing):
+    rows = [(1, 0), ("2", 0), (1, "x"), ("1", "x"), (2, "x"), ("2", "x"), (3, "x")]
+    text = "".join(json.dumps({"a": a, "n": n, "b": None}) + "\n" for a, n in rows)
+    terms = {"columns": {"n": "integer"}, "steps": [{"dedupe": dedupe}]}
+    contract = first_run(terms, "in.jsonl", text, valid=valid)
+    contract.replay(save([row | {"n": 0} for row in table("bad.csv")]), valid="second.jsonl", rejected="again.csv")
+    assert [json.loads(line)["a"] for line in Path("second.jsonl").read_text().splitlines()] == passing

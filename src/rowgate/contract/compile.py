@@ -171,8 +171,6 @@ def _check_values(plan: Plan, name: str, column: Column) -> None:
 
 
 def _compile_leg(plan: Plan, terms: Terms, leg: Leg) -> None:
-    if leg.next_job:  # it is given a cell's text, and not the type that the cell was stored as
-        plan.columns = {name: replace(value, kind=None) for name, value in plan.columns.items()}
     before_steps = dict(plan.columns)
     met: dict[int, Columns] = {}  # by each step
     keeper = None

@@ -18,7 +18,7 @@ from rowgate.io.places.location import Location
 from rowgate.io.reading import Read
 from rowgate.ledger import segments
 from rowgate.ledger.runs import Run
-from rowgate.running.remembering import filed_as, lasting_text
+from rowgate.running.remembering import filed_as, lasting_text, with_json_types
 from rowgate.values.conversion import Conversion
 
 
@@ -38,12 +38,12 @@ class PublishedKeys:
         for run in {run.places["valid"] if run.appends else run.token: run for run in runs}.values():
             if any(value.slot not in names for value in key.values):
                 raise _unknown(key, run, "the contract changes or leaves out those columns afterwards")
-            for columns in self._read(run, key, [names[value.slot] for value in key.values]):
-                digests = segments.digests(lasting_text(key.columns, columns), self._secret)
+            for texts in self._read(run, key, [names[value.slot] for value in key.values], plan.arrival.is_json):
+                digests = segments.digests(texts, self._secret)
                 segments.write(folder, "", np.vstack([digests, np.full(digests.shape[1], run.moment)]))
         return list(folder.iterdir())
 
-    def _read(self, run: Run, key: Key, names: list[str]) -> Iterator[list[pl.Series]]:
+    def _read(self, run: Run, key: Key, names: list[str], is_json: bool) -> Iterator[pl.Series]:
         place, rows = run.places["valid"], 0
         is_file = "valid" in run.stamps
         if is_file and not run.is_intact("valid"):
@@ -52,6 +52,7 @@ class PublishedKeys:
             raise _unknown(key, run, "it cannot be read back")
         address = place if is_file else run.result.outputs["valid"]
         wanted = Wanted(Read(trim=False, multiline=True), {name: (name,) for name in names})
+        untyped = [name for name, value in zip(names, key.values, strict=True) if value.kind is not None]
         try:
             for item in places.inputs(self._given.get(place) or Location(address), self._stack):
                 source = item.open(wanted)
@@ -63,11 +64,19 @@ class PublishedKeys:
                     typed = [_typed(block, name, value.dtype) for name, value in zip(names, key.values, strict=True)]
                     if any(a.null_count() != block.values[b].null_count() for a, b in zip(typed, names, strict=True)):
                         raise _unknown(key, run, "its keys are of another type than the contract's")
-                    yield typed
+                    texts = lasting_text(key.columns, typed)
+                    if untyped and is_json and source.is_json and not key.remember:
+                        texts = with_json_types(texts, block.values, [_kinds(block, name) for name in untyped])
+                    yield texts
         except (DataError, SurroundingsError) as error:
             raise _unknown(key, run, f"it cannot be read ({error})") from None
         if not is_file and (rows < run.result.rows.valid or (rows > run.result.rows.valid and not run.appends)):
             raise _unknown(key, run, "it has been changed since")
+
+
+def _kinds(block: Block, name: str) -> pl.Expr:
+    assert block.kinds is not None
+    return pl.lit(block.kinds[name].set(block.values[name].is_null(), 0))
 
 
 def _typed(block: Block, name: str, dtype: pl.DataType) -> pl.Series:

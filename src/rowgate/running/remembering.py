@@ -23,6 +23,7 @@ from rowgate.ledger.segments import Numbers, Segment
 from rowgate.ledger.turns import Turn
 from rowgate.running.request import Request
 from rowgate.settings import duration
+from rowgate.values.cells import Cell
 from rowgate.values.spelling import as_text
 
 _KEYS_AT_ONCE = segments.MOST_KEYS * 7 // 16  # so that two such files can still be merged
@@ -45,6 +46,12 @@ def lasting_text(names: Sequence[str], columns: Sequence[pl.Series]) -> pl.Serie
         texts.append(pl.concat_str(text.str.len_bytes(), pl.lit(":"), text).fill_null("-"))
     frame = pl.DataFrame([column.alias(str(number)) for number, column in enumerate(columns)])
     return frame.select(pl.concat_str(texts)).to_series()
+
+
+def with_json_types(texts: pl.Series, frame: pl.DataFrame, kinds: Sequence[pl.Expr]) -> pl.Series:
+    """Keys' texts that tell the number 1 from the string "1". `kinds`: for each of the key's values that has one."""
+    marks = [kind.is_in([Cell.NUMBER, Cell.BOOLEAN, Cell.NESTED]).cast(pl.UInt8) for kind in kinds]
+    return frame.select(pl.concat_str(pl.lit(texts), pl.lit("/"), *marks)).to_series()
 
 
 class _Noted(msgspec.Struct):
@@ -94,6 +101,10 @@ class Memory:
         texts = lasting_text(key.columns, [frame[value.slot].filter(taking_part) for value in key.values])
         digests = segments.digests(texts, self.secret)
         moments, records = segments.search(self._paths_of(key), digests)
+        kinds = [pl.when(v.expr.is_not_null()).then(v.kind).otherwise(0) for v in key.values if v.kind is not None]
+        if kinds and not key.remember:  # some outputs keep JSON's types, and others only the text
+            typed = segments.digests(with_json_types(texts, frame.filter(taking_part), kinds), self.secret)
+            moments = np.maximum(moments, segments.search(self._paths_of(key), typed)[0])
         taken = moments >= max(self._since(key), 1)
         if self._looks_back:
             taken &= moments < self._moment

@@ -127,7 +127,8 @@ def _find_repeats(
     # Winners are claimed even when no two can share a key, since earlier runs and later replays meet them there.
     key = Key.of(plan, compared, plan.any_of(skips), remember, nulls_match=is_whole_row)
     # A replay reads keys that were not remembered back from the output's own columns.
-    plan.then(Claims((key if remember else replace(key, values=tuple(by.values())),), plan.arrival.is_in_memory))
+    own = tuple(value if compared[name] is not value else replace(value, kind=None) for name, value in by.items())
+    plan.then(Claims((key if remember else replace(key, values=own),), plan.arrival.is_in_memory))
     return lost | key.is_taken, pl.when(lost).then(lost_to).otherwise(key.taken_by(plan))
 
 
