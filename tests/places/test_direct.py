@@ -1,6 +1,7 @@
 import errno
 import os
 import random
+import threading
 
 import pytest
 
@@ -48,5 +49,18 @@ def test_a_failure_in_the_background_is_not_lost(tmp_path, monkeypatch, failing)
         return len(data)
 
     monkeypatch.setattr(os, "pwrite", pwrite)
+    with pytest.raises(OSError, match="Input/output"):
+        written(tmp_path / "out")
+
+
+def test_a_failure_of_an_early_flush_is_not_lost(tmp_path, monkeypatch):
+    failures = [OSError(errno.EIO, "Input/output error")]
+
+    def fsync(file):
+        if failures and threading.current_thread() is not threading.main_thread():
+            raise failures.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    monkeypatch.setattr("rowgate.io.places.direct._STRETCHES_A_FLUSH", 2)
     with pytest.raises(OSError, match="Input/output"):
         written(tmp_path / "out")

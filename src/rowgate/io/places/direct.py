@@ -25,6 +25,7 @@ class DirectFile(io.RawIOBase):
         self._path = path
         self._writer: ThreadPoolExecutor | None = None
         self._under_way: deque[Future[mmap.mmap]] = deque()
+        self._flushes: list[Future[None]] = []
         self._filling, self._sent = _new_stretch(), 0
         self._file = io.FileIO(path, "xb")
 
@@ -51,9 +52,12 @@ class DirectFile(io.RawIOBase):
                 self.write(piece)
 
     def _send(self) -> None:
-        self._writer = self._writer or ThreadPoolExecutor(1, thread_name_prefix="rowgate-disk")
+        self._writer = self._writer or ThreadPoolExecutor(2, thread_name_prefix="rowgate-disk")
         self._under_way.append(self._writer.submit(self._put_on_disk, self._filling, self._sent))
         self._sent += 1
+        # The disk has a cache too, and little should be left for the end.
+        if self._sent % _STRETCHES_A_FLUSH == 0 and (not self._flushes or self._flushes[-1].done()):
+            self._flushes.append(self._writer.submit(os.fsync, self._file))
         if self._under_way[0].done() or len(self._under_way) > _MOST_UNDER_WAY:
             self._filling = self._under_way[0].result()  # a failure stays first in line, so `sync` meets it too
             self._under_way.popleft()
@@ -68,15 +72,13 @@ class DirectFile(io.RawIOBase):
             if error.errno not in (errno.EINVAL, errno.EACCES):  # the file system or the file's mode may not allow it
                 raise
             _put(self._file, stretch, number)
-        if (number + 1) % _STRETCHES_A_FLUSH == 0:  # the disk has a cache too, and little should be left for the end
-            os.fsync(self._file)
         stretch.seek(0)
         return stretch
 
     def sync(self) -> None:
         """Only this makes the file whole."""
-        for sent in self._under_way:
-            sent.result()
+        for task in (*self._under_way, *self._flushes):  # the system reports a failed flush only once
+            task.result()
         _put(self._file, self._filling, self._sent)
         os.fsync(self._file)
 

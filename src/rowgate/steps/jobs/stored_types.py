@@ -1,6 +1,8 @@
 """A job sees JSON and Excel cells as text. The columns that it only passes on get their stored types back."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
+from operator import attrgetter
 
 import polars as pl
 
@@ -18,7 +20,7 @@ def kinds_past_job(
 ) -> dict[str, int | pl.Series]:
     """One kind for a column, or one for each row. `is_traced`: the origins are certain, and not just alike by name."""
     stored: dict[str, set[int]] = {}
-    for batch in given():
+    for batch in takewhile(attrgetter("kinds"), given()):  # if the first has none, no other need be read
         for name in batch.kinds.keys() & origins.values():
             stored.setdefault(name, set()).update(batch.kinds[name].filter(batch.values[name].is_not_null()).unique())
     typed = {name: kinds for name, origin in origins.items() if (kinds := stored.get(origin, set())) - {Cell.TEXT}}
