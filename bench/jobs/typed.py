@@ -5,10 +5,10 @@ from harness import Bench, peer, rowgate
 
 
 def run(bench: Bench) -> None:
-    for rows, calls in (bench.rows(5_000_000), 1), (1000, 200):
+    for rows, calls in (bench.rows(5_000_000), (1, 5)), (1000, (200,)):
         ours, theirs = make_feed(bench, rows)
         bench.make("respell.py", "feed.csv", "parquet", "feed.parquet")
-        if calls == 1:
+        if 1 in calls:
             outputs = "out/ok.parquet", "out/bad.csv"
             bench.compare(
                 f"Parquet to Parquet, {rows:,} rows",
@@ -24,8 +24,10 @@ def run(bench: Bench) -> None:
                 ),
                 peer("dataframely", "transactions_dataframely.py", "feed.parquet", *outputs, rejects=theirs),
             )
-        bench.compare(
-            f"A Polars frame of {rows:,} rows, the contract already loaded",
-            peer("rowgate", "frame.py", "rowgate", calls, rejects=ours, times_itself=True),
-            peer("dataframely", "frame.py", "dataframely", calls, rejects=theirs, times_itself=True),
-        )
+        for count in calls:
+            which = f"the median of {count} calls" if count > 1 else "the first call"
+            bench.compare(
+                f"A Polars frame of {rows:,} rows, the contract already loaded, {which}",
+                peer("rowgate", "frame.py", "rowgate", count, rejects=ours, times_itself=True),
+                peer("dataframely", "frame.py", "dataframely", count, rejects=theirs, times_itself=True),
+            )

@@ -28,6 +28,6 @@ else:
 times = []
 for _ in range(int(sys.argv[2])):
     began = time.perf_counter()
-    _, rejected = split()
+    rejected = split()[1]
     times.append(time.perf_counter() - began)
 print(json.dumps({"seconds": statistics.median(times), "rejected": rejected.height}))

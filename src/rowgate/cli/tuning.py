@@ -13,7 +13,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _PIECE, _PIECES = 24 << 20, 8  # each too small for a mapping of its own, and all too small to be given back
 _WHILE_LOADING = {
     "OPENBLAS_NUM_THREADS": "1",  # threads for linear algebra would spin while we start up
-    "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:5000",  # what one thread frees, the next block uses again
+    "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:5000,oversize_threshold:0",  # what is freed, the next block uses
 }
 # Others may count on what their imports do on the side. Ours pass too, or those marked lazy would not be.
 _LAZY = sys.stdlib_module_names | {"polars", "sqlglot", "msgspec"}

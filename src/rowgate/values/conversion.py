@@ -96,13 +96,17 @@ class Conversion(Settings):
         """Converts cells of JSON or Excel. Text follows the settings; any other cell goes by its stored type."""
         present = kinds.filter(text.is_not_null()).unique().drop_nulls().to_list()
         if len(present) == 1:
-            return _cell_readings(self, Cell(present[0])).read(text)[0]
+            return self._convert_kind(text, Cell(present[0]))
         converted = pl.Series(text.name, dtype=self.dtype).extend_constant(None, len(text))
         for kind in present:
             chosen = (kinds == kind).fill_null(False)
-            part = _cell_readings(self, Cell(kind)).read(text.filter(chosen))[0]
-            converted = converted.scatter(chosen.arg_true(), part)
+            converted = converted.scatter(chosen.arg_true(), self._convert_kind(text.filter(chosen), Cell(kind)))
         return converted
+
+    def _convert_kind(self, text: pl.Series, kind: Cell) -> pl.Series:
+        if kind == Cell.TEXT and self.type != "json":
+            return self.convert(text)
+        return _cell_readings(self, kind).read(text)[0]
 
     @property
     def can_tell_plain(self) -> bool:
