@@ -77,8 +77,10 @@ class DirectFile(io.RawIOBase):
 
     def sync(self) -> None:
         """Only this makes the file whole."""
-        for task in (*self._under_way, *self._flushes):  # the system reports a failed flush only once
-            task.result()
+        for sent in self._under_way:
+            sent.result()
+        for flush in self._flushes:  # the system reports a failed one only once
+            flush.result()
         _put(self._file, self._filling, self._sent)
         os.fsync(self._file)
 
