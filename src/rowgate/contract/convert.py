@@ -37,7 +37,7 @@ class Convert(msgspec.Struct, frozen=True, dict=True):
     def __call__(self, frame: pl.DataFrame) -> pl.DataFrame:
         height = frame.height
         is_copying = self.tells_plain and frame.get_column(COPYING).first() is True
-        arrived = pl.concat([frame.get_column(slots.arrived) for slots in self.columns], rechunk=False)
+        arrived = pl.concat([frame.get_column(slots.arrived) for slots in self.columns], rechunk=True)
         if kinds := [frame.get_column(slots.kinds) for slots in self.columns if slots.kinds]:
             typed = self.conversion.convert_cells(arrived, pl.concat(kinds, rechunk=False))
             refused, unplain = typed.is_null() & arrived.is_not_null(), []

@@ -44,7 +44,6 @@ class Memo:
         if self._has_quit or len(texts) < _MANY or self._seen < _WORTH_STARTING or texts.dtype != pl.String:
             return None
         known = self._known or _Known.of(texts.clear(1), self._compute(texts.clear(1)))
-        texts = texts.rechunk()
         places, missed = known.find(texts)
         rest, least = texts[missed], _LEARN_ABOVE * len(texts)
         self._pause -= 1

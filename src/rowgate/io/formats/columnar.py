@@ -9,6 +9,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
+import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
@@ -29,7 +30,7 @@ _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, str
 
 def rows_within(size: int, sample: pl.DataFrame) -> int:
     """How many rows like these make `size` bytes. A cell counts for something even if it is null or empty."""
-    sample = sample.gather_every(sample.height // _SAMPLED + 1)
+    sample = sample[np.arange(0, sample.height, sample.height // _SAMPLED + 1)]
     row_bytes = max(sample.estimated_size() / max(sample.height, 1), 8 * sample.width, 1)
     return max(int(size / row_bytes), 1)
 
