@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rowgate.values.buffers import mask_of
+from rowgate.values.buffers import joined, mask_of
 from rowgate.values.stages import evaluated
 
 Numbers = NDArray[np.int64]
@@ -53,7 +53,7 @@ class TapedKeys:
         notes[:, 0], notes[:, 1] = evaluated(keys, _SIZES).to_numpy(), holders
         notes[0, 0] += self._text.size
         np.cumsum(notes[:, 0], out=notes[:, 0])
-        self._text.append(_joined(keys))
+        self._text.append(joined(keys))
         self._notes.append(notes.data.cast("B"))
 
     def holders(self, keys: pl.Series, numbers: Numbers) -> Numbers:
@@ -61,7 +61,7 @@ class TapedKeys:
         starts, ends = notes[numbers, 0], notes[numbers + 1, 0]
         fitting = np.flatnonzero(keys.str.len_bytes().to_numpy() == ends - starts)
         starts, sizes = starts[fitting], (ends - starts)[fitting]
-        text = np.frombuffer(_joined(keys[fitting]), np.uint8)
+        text = np.frombuffer(joined(keys[fitting]), np.uint8)
         stops = np.cumsum(sizes)
         places = np.repeat(starts + sizes - stops, sizes) + np.arange(len(text))
         differences = np.flatnonzero(np.frombuffer(self._text.view(), np.uint8)[places] != text)
@@ -73,11 +73,6 @@ class TapedKeys:
     def close(self) -> None:
         self._text.close()
         self._notes.close()
-
-
-def _joined(keys: pl.Series) -> bytes:
-    text: bytes = keys.str.join("").cast(pl.Binary).item()
-    return text
 
 
 class _Tape:

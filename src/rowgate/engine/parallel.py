@@ -65,7 +65,8 @@ def _one_by_one(steps: Sequence[Step], items: Iterable[Any]) -> Iterator[Any]:
 
 
 def _on_threads(steps: Sequence[Step], items: Iterator[Any]) -> Iterator[Any]:
-    workers = min(pl.thread_pool_size(), _MOST_WORKERS)
+    # One more than there are cores, for the time that a thread waits for its turn or for Polars.
+    workers = min(pl.thread_pool_size(), _MOST_WORKERS) + 1
     pool, turns = ThreadPoolExecutor(workers, thread_name_prefix="rowgate"), _Turns(steps)
     under_way: deque[Future[Any]] = deque()
     try:
@@ -74,7 +75,7 @@ def _on_threads(steps: Sequence[Step], items: Iterator[Any]) -> Iterator[Any]:
             if not is_over:
                 under_way.append(pool.submit(turns.work, number, [item]))
             del item
-            while under_way and (is_over or len(under_way) > workers + 1 or under_way[0].done()):
+            while under_way and (is_over or len(under_way) > workers or under_way[0].done()):
                 if (made := under_way.popleft().result()) is not None:
                     yield made
     finally:

@@ -1,4 +1,4 @@
-"""Looking into a series' own memory from NumPy, with no copy. What stands in the place of a null means nothing."""
+"""A series' memory, for NumPy and for files. What stands in the place of a null means nothing."""
 
 from typing import Any
 
@@ -23,6 +23,11 @@ def mask_of(marks: pl.Series) -> NDArray[np.bool_]:
     array = _array(marks)
     unpacked = np.unpackbits(np.frombuffer(array.view().buffer(1), np.uint8), bitorder="little")
     return unpacked[array.offset : array.offset + array.length].view(np.bool_)
+
+
+def joined(texts: pl.Series, between: str = "") -> bytes:
+    whole: bytes = texts.str.join(between).cast(pl.Binary).item()
+    return whole
 
 
 def views_of(texts: pl.Series) -> NDArray[np.uint64]:

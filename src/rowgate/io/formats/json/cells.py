@@ -12,6 +12,7 @@ import polars as pl
 from rowgate.errors import DataError
 from rowgate.io.block import MAX_COLUMNS
 from rowgate.io.names import fold
+from rowgate.values.buffers import joined
 from rowgate.values.cells import Cell
 from rowgate.values.stages import byte_at
 
@@ -61,7 +62,7 @@ def _with_known_keys(objects: pl.Series, keys: tuple[str, ...]) -> Callable[[str
         return None
     try:
         decode, getters = _decoder_for(keys)
-        records = decode(objects.str.join("\n").cast(pl.Binary).item())
+        records = decode(joined(objects, "\n"))
     except msgspec.ValidationError, ValueError:  # the second, for a key that msgspec cannot give a field
         return None
     return lambda key: map(getters[key], records)

@@ -14,6 +14,9 @@ from rowgate.io.formats.csv import bits
 from rowgate.io.formats.json.pieces import as_text, ends_lines_in_cr, pieces
 from rowgate.io.formats.json.source import SPACE, Cut, JsonSource, too_long
 from rowgate.io.formats.text_ranges import keeps_offsets, lines_at
+from rowgate.values.stages import evaluated
+
+_ALL_ARE_BARE = (pl.first().str.starts_with("{") & pl.first().str.ends_with("}")).all()
 
 
 class LinesSource(JsonSource):
@@ -67,7 +70,7 @@ def _records(data: bytes, line: int, name: str, encoding: str) -> tuple[pl.Serie
     except pl.exceptions.PolarsError:
         as_text([data], [line - 1], name, encoding)
         raise
-    if (texts.str.starts_with("{") & texts.str.ends_with("}")).all():
+    if evaluated(texts, _ALL_ARE_BARE).item():
         return texts, pl.int_range(line, line + len(texts), eager=True)
     texts = texts.str.strip_chars(SPACE)
     filled = texts != ""
