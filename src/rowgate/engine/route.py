@@ -149,7 +149,7 @@ class Router:
         if not frame.height:
             return self.aside_layout.schema.to_frame()
         arrival = self.plan.arrival
-        aside = frame.select_seq(
+        query = frame.lazy().select_seq(
             *self._aside_values,
             _id=sentence(f"{run_id}:", pl.col(POSITION)),
             _file=arrival.file_name(pl.col(FILE)),
@@ -158,5 +158,6 @@ class Router:
             _reasons=reasons,
             _raw=pl.col(RAW) if arrival.is_json else pl.when(pl.col(PROBLEM).is_not_null()).then(RAW),
         )
+        aside = as_written(query)
         aside.columns = self.aside_layout.schema.names()
         return aside
