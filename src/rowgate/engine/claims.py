@@ -16,6 +16,7 @@ from rowgate.engine.key_stores import HeldKeys, Numbers, TapedKeys
 from rowgate.engine.plan import Plan, Value
 from rowgate.engine.rows import FILE, LINE, Barrier, Rows, RunState
 from rowgate.engine.scope import sentence
+from rowgate.values.stages import evaluated
 
 _LINES_A_FILE = 1 << 40
 _FEW_ROWS = 300
@@ -126,7 +127,7 @@ class Claims(Barrier, msgspec.Struct, frozen=True):
             return
         if len(self.keys) == 1 and len(rows) > _FEW_ROWS:  # then only the first of each key matters
             alike = pl.DataFrame([frame[self.keys[0].text][rows].alias("key"), pl.Series("place", places[rows])])
-            holders[0, rows] = alike.select_seq(_FIRST_HOLDER).to_series().to_numpy()
+            holders[0, rows] = evaluated(alike, _FIRST_HOLDER).to_numpy()
             return
         texts = zip(*(frame[key.text][rows].to_list() for key in self.keys), strict=True)
         taken: list[dict[str | None, int]] = [{} for _ in self.keys]

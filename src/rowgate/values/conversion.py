@@ -176,7 +176,7 @@ class Conversion(Settings):
         number = isinstance(self._rule, NumberRule) and re.match(NUMBER, text)
         stored = number or isinstance(value, float | Decimal)
         reader = self._unmarked if number else self
-        result = _cell_readings(reader, Cell.NUMBER if stored else Cell.TEXT).read(texts)[0].item()
+        result = reader._convert_kind(texts, Cell.NUMBER if stored else Cell.TEXT).item()
         if result is None:
             why = texts.to_frame().select(reader.refusal(VALUE)).item()
             raise Invalid(f"{text!r} {why.partition('; set round')[0].partition('; if it means')[0]}")
@@ -227,10 +227,8 @@ def _readings(conversion: Conversion, source: pl.DataType) -> Readings:
 @lru_cache(maxsize=1024)
 def _cell_readings(conversion: Conversion, kind: Cell) -> Readings:
     rule, plain, name = conversion._rule, conversion._unmarked, conversion.type
-    if kind == Cell.TEXT and name != "json":
-        return _readings(conversion, _TEXT)
     cheap, careful = [], None
-    if kind == Cell.TEXT:
+    if kind == Cell.TEXT:  # for type json alone: other types read text as they do in any file
         careful = as_json(VALUE, _TEXT)
     elif kind == Cell.NUMBER and (careful := rule.from_number(VALUE)) is not None:
         cheap = [] if name == "boolean" else plain._shortcuts(VALUE, _TEXT)

@@ -191,11 +191,11 @@ class Parser:
             return []
         alone = Scan(scan.copy_of(lines), self._unquoted)
         is_quoted, is_malformed = alone.quoted_fields(scan.dialect.quote)
-        found: list[int] = lines[self._valid_rows(alone, ~is_quoted)].tolist()
+        found: list[int] = lines[self._valid_rows(alone) & ~is_quoted].tolist()
         if len(quoted := lines[is_quoted & ~is_malformed]):
-            found += quoted[self._valid_rows(Scan(scan.copy_of(quoted), self.splitter), True)].tolist()
+            found += quoted[self._valid_rows(Scan(scan.copy_of(quoted), self.splitter))].tolist()
         return found
 
-    def _valid_rows(self, scan: Scan, among: NDArray[np.bool_] | bool) -> NDArray[np.bool_]:
+    def _valid_rows(self, scan: Scan) -> NDArray[np.bool_]:
         values = self._rows(scan).values.slice(1)
-        return self._pass(values) & ~self._blank(values) & among
+        return self._pass(values) & ~self._blank(values)

@@ -57,7 +57,7 @@ def _compacted(rows: Verbatim) -> tuple[bytes | memoryview, Positions, Positions
             kept[at + offset] = False
         if not rows.is_exact.all():  # else the rows go out as one range, and only the total counts
             sizes -= length * (at.searchsorted(rows.ends) - at.searchsorted(rows.starts))
-    data = pl.Series(text).filter(pl.Series(kept)).to_numpy()  # in half the time that NumPy takes
+    data = pl.Series(text).filter(pl.Series(kept)).to_numpy()  # quicker than NumPy's indexing
     new_ends = np.cumsum(sizes)
     new_starts = new_ends - sizes
     new_ends[-1:] = len(data)
