@@ -360,3 +360,19 @@ def test_a_flows_new_table_takes_the_contract_of_its_name(page, served):
     add(page, "New table", "customers.csv")
     save(page, "all.yaml")
     assert result_of(served, "flow all.yaml")["rows"]["rejected"] == 1
+
+
+def test_a_field_keeps_the_focus_and_its_text_while_an_answer_redraws_the_form_around_it(page, served):
+    start(page, served, {"customers.csv": CUSTOMERS, "eu.csv": "country\nFR\nPT\n"}, "Start blank on customers.csv")
+    tab(page, "Steps")
+    add(page, "New step", "exists")
+    field(page, "By").wait_for()
+    held = []
+    page.route("**/api/edit", lambda route: held.append(route))
+    with page.expect_request("**/api/edit"):
+        add(page, "Match against a file", "eu.csv")
+    field(page, "By").press_sequentially("coun")
+    page.unroute("**/api/edit")  # lets the held request through
+    expect(field(page, "Match against a file")).to_have_count(0)
+    page.keyboard.type("try\n")
+    shows(page, 5, 1)
