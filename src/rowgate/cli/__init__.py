@@ -104,7 +104,7 @@ def main() -> NoReturn:
     codes: list[int] = []
     atexit.register(_leave, codes)  # first, so that it runs after every other handler
     if not {"-h", "--help", "--version"}.intersection(sys.argv) and sys.argv[1:]:
-        if sys.argv[1] in ("run", "check"):
+        if sys.argv[1] in ("run", "check", "stream"):
             defer_imports()
         tune_process(for_stream=sys.argv[1] == "stream")
     try:

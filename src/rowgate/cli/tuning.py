@@ -9,14 +9,14 @@ from importlib import import_module
 
 from rowgate.io.panics import hide_panics
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = 1, -1, -3, -8
 _PIECE, _PIECES = 24 << 20, 8  # each too small for a mapping of its own, and all too small to be given back
 _WHILE_LOADING = {
     "OPENBLAS_NUM_THREADS": "1",  # threads for linear algebra would spin while we start up
     "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:5000,oversize_threshold:0",  # what is freed, the next block uses
 }
 # Others may count on what their imports do on the side. Ours pass too, or those marked lazy would not be.
-_LAZY = sys.stdlib_module_names | {"polars", "sqlglot", "msgspec"}
+_LAZY = sys.stdlib_module_names | {"polars", "sqlglot", "msgspec", "confluent_kafka"}
 
 
 def _may_wait(importer: str | None, imported: str, names: tuple[str, ...] | None) -> bool:
@@ -57,6 +57,7 @@ def _tune_heap(libc: ctypes.CDLL, for_stream: bool) -> None:
     libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
     libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
     if for_stream:  # a broker's client allocates for each message, and its threads would queue for one heap
+        libc.mallopt(_M_MXFAST, 0)  # or each large allocation first merges all the small ones that were freed
         return
     libc.mallopt(_M_ARENA_MAX, 1)
     # Stretch the heap, which costs nothing until it is used, and ask for huge pages there.

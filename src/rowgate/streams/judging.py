@@ -146,6 +146,7 @@ class _Batch(Source):
         return self._problems.null_count() < len(self._problems)
 
     def blocks(self) -> Iterator[Callable[[], Block]]:
+        self._inner.sieve = self.sieve
         for read in self._inner.blocks() if len(self._texts) else ():
             yield partial(self._with_problems, read) if self._has_problems else read
 

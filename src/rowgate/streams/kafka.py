@@ -105,6 +105,8 @@ class _Standing(NamedTuple):
 
 
 class KafkaFeed(Feed):
+    most_at_once = 6250  # messages that stay in the processor's cache while each is asked for its parts
+
     def __init__(self, order: Order) -> None:
         self._topic = topic = _Topic(order.source)
         self.name, self.identity, self._drains = topic.name, topic.identity, order.drains
@@ -238,9 +240,13 @@ class KafkaBroker(Broker):
     def _report(self, error: KafkaError, message: Any) -> None:
         self._failures.append((error, message.value()))
 
-    def send(self, values: list[bytes], origins: Records) -> None:
+    def connect(self) -> None:
+        # A producer that is given a message before it has its id waits half a second to ask for one again.
         if self._producer is None:
             self._producer = self._topic.client(Producer, _WRITING | {"on_delivery": self._report})
+
+    def send(self, values: list[bytes], origins: Records) -> None:
+        self.connect()
         self._failures = []
         self._queue(values, origins)
         try:

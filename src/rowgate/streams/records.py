@@ -1,6 +1,7 @@
 """Records on their way through a stream, and what they come from and go to."""
 
 import hashlib
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -109,6 +110,7 @@ class Feed:
     name: str
     identity: str
     is_shared = True  # several workers can take from it, and it has no end
+    most_at_once = sys.maxsize  # records in one fetch
     is_drained = False  # it has ended or, in batch mode, given all that was there
     on_unreadable: Callable[[str], None]  # told why a whole file was put aside
 
@@ -145,6 +147,9 @@ class Broker:
 
     name: str
     identity: str
+
+    def connect(self) -> None:
+        """Get ready for the first batch, without waiting."""
 
     def send(self, values: list[bytes], origins: Records) -> None:
         """Returns once the broker has them all, each with the id, key and headers of its origin."""

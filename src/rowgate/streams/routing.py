@@ -45,6 +45,7 @@ class Routing:
         """`waits`: while even the failover is down, keep trying."""
         self._order, self._stop, self._waits = order, stop, waits
         self.outlets = {role: outlet(role, place) for role, place in order.places.items()}
+        self._brokers = [place for place in self.outlets.values() if isinstance(place, Broker)]
         self.judge = Judge(order)
         steps = order.contract.terms.steps
         self._has_job = any(isinstance(step, Job) for step in steps)
@@ -53,10 +54,13 @@ class Routing:
             isinstance(place, Broker | GrowingFile) for place in self.outlets.values()
         )
 
+    def connect(self) -> None:
+        for broker in self._brokers:
+            broker.connect()
+
     def close(self) -> None:
-        for place in self.outlets.values():
-            if isinstance(place, Broker):
-                place.close()
+        for broker in self._brokers:
+            broker.close()
 
     def rehearse(self) -> None:
         """Before any record is taken: do the destinations fit? One that is down is what the failover is for."""

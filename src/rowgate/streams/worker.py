@@ -35,6 +35,7 @@ class Worker:
         feed.on_unreadable = self._tell_unreadable
         with closing(feed), ThreadPoolExecutor(self._lanes, thread_name_prefix="rowgate-stream") as self._pool:
             try:
+                self._routing.connect()
                 self._persist(partial(feed.start, self._settle))
                 while not (self._stop.is_set() or feed.is_drained):
                     self._persist(self._gather)
@@ -54,7 +55,7 @@ class Worker:
     def _gather(self) -> None:
         order, now = self._order, time.monotonic()
         seconds = self._due - now if self._gathered else order.max_wait
-        room = self._room()
+        room = min(self._room(), self._feed.most_at_once)
         part = self._feed.fetch(room, min(max(seconds, 0.005), _GLANCE))
         if part:
             self._record_bytes = part.size / len(part)
