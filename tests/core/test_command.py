@@ -109,7 +109,7 @@ def test_output_that_nobody_reads_is_not_blamed_on_the_data(folder, words):
     [
         ("in.csv --valid ok.csv >&-", 3, "the work is done, but its outcome cannot be printed", True),
         ("in.csv --valid - --rejected bad.csv >&-", 3, "cannot write stdout", False),
-        ("- --valid ok.csv <&-", 3, "Bad file descriptor", False),
+        ("- --valid ok.csv <&-", 3, "standard input is closed", False),
         ("in.csv --valid ok.csv <&- 2>&-", 0, "", True),
         ("absent.csv --valid ok.csv 2</dev/null", 3, "", False),
         ("--help >&-", 0, "", False),
@@ -120,6 +120,12 @@ def test_a_closed_stream_loses_no_rows(folder, words, code, said, is_published):
     done = subprocess.run(line, cwd=folder, capture_output=True, text=True)
     assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (code, True, False)
     assert (folder / "ok.csv").read_text() == ("n,note\n1,a\n2,b\n" if is_published else "yesterday")
+
+
+def test_a_stream_says_that_its_input_is_closed(folder):
+    words = "stream c.yaml - --valid ok.jsonl --rejected bad.jsonl --failover failover.jsonl <&-"
+    done = subprocess.run(["sh", "-c", f'"$@" {words}', "sh", *ROWGATE], cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, "standard input is closed" in done.stderr) == (3, True)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")

@@ -1,5 +1,6 @@
 """An API that fails part of the way gets each row once, whatever is changed before the retry."""
 
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -105,6 +106,43 @@ def test_a_row_that_the_api_took_in_a_replay_has_passed_whatever_the_contract_sa
     assert taken(server) == [1, 2, 3, 4]
 
 
+def job(query):
+    return {"steps": [{"sql": query}]}
+
+
+def test_past_a_job_rows_may_come_in_another_order_and_equal_ones_all_go(server):
+    Path("b.csv").write_text("n\n1\n2\n3\n2\n4\n")
+    interrupt(server, **job("SELECT n FROM input"))
+    send(server, **job("SELECT n FROM input ORDER BY n DESC"))
+    assert taken(server) == [1, 2, 4, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (job("SELECT n FROM input"), job("SELECT n * 10 AS n FROM input")),
+        (job("SELECT n FROM input"), {"steps": [{"check": "n > 1"}, {"sql": "SELECT n FROM input"}]}),
+        (job("SELECT n FROM input"), {}),
+        ({}, job("SELECT n FROM input")),
+    ],
+)
+def test_a_retry_that_lacks_rows_taken_past_a_job_is_refused_unless_forced(server, before, after):
+    interrupt(server, **before)
+    with pytest.raises(rowgate.UsageError, match=r"interrupted run sent rows that.*--force"):
+        send(server, **after)
+    assert (taken(server), Path("run.csv").exists()) == ([1, 2], False)
+    assert send(server, force=True, **after).rows.read == 4
+    assert taken(server)[-1] in (4, 40)
+
+
+def test_a_refused_retry_is_finished_by_the_contract_that_began_it(server):
+    interrupt(server, **job("SELECT n FROM input"))
+    with pytest.raises(rowgate.UsageError):
+        send(server, **job("SELECT n + 10 AS n FROM input"))
+    send(server, **job("SELECT n FROM input"))
+    assert taken(server) == [1, 2, 3, 4]
+
+
 def send_as(server, token, run_id=None, same_account=False, **headers):
     valid = {"to": server.url, "headers": {"Authorization": token, **headers}, "same_account": same_account}
     return rowgate.load({"name": "bills"}).run("a.csv", valid=valid, rejected="bad.csv", run_id=run_id)
@@ -120,6 +158,30 @@ def test_other_credentials_neither_skip_nor_repeat_a_delivery_unasked(server, ru
     assert len(server.calls) == 2
     send_as(server, "second", run_id, **{"X-Account": "south"})
     assert len(server.calls) == 4
+
+
+def run_flow(server, token="first", **terms):
+    """The API's rows are another input's table too."""
+    valid = {"to": server.url, "headers": {"Authorization": token}}
+    bills = {"contract": {"columns": {"n": "integer"}, **terms}, "from": "b.csv", "valid": valid, "rejected": "run.csv"}
+    notes = {"contract": {"steps": [{"absent": {"table": "bills", "by": "n"}}]}, "from": "a.csv", "valid": "ok.csv"}
+    Path("flow.json").write_text(json.dumps({"inputs": {"bills": bills, "notes": notes}}))
+    return rowgate.load_flow("flow.json").run()
+
+
+def test_a_flow_asks_about_other_credentials_too(server):
+    run_flow(server)
+    with pytest.raises(rowgate.UsageError, match="other credentials"):
+        run_flow(server, "second")
+
+
+def test_a_flow_keeps_taken_rows_out_of_the_rejects_too(server):
+    server.failing = (3,)
+    with pytest.raises(rowgate.SurroundingsError):
+        run_flow(server)
+    server.failing = ()
+    run_flow(server, steps=[{"check": "n <> 2"}])
+    assert (taken(server), table("run.csv")) == ([1, 2, 3, 4], [])
 
 
 def test_a_home_of_format_1_keeps_its_deliveries(server):

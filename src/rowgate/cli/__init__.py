@@ -87,11 +87,12 @@ def _complain(message: str) -> None:
 
 def _plug_closed_streams() -> None:
     """The next file opened would take a closed one's descriptor. Input and output still fail, or rows would be lost."""
-    for name, mode, access in (("stdin", "r", os.O_WRONLY), ("stdout", "w", os.O_RDONLY), ("stderr", "w", os.O_WRONLY)):
+    for name, access in (("stdin", os.O_WRONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)):
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, access)
             os.set_inheritable(descriptor, True)
-            setattr(sys, name, os.fdopen(descriptor, mode))
+            if name != "stdin":  # whoever reads it says that it is closed
+                setattr(sys, name, os.fdopen(descriptor, "w"))
 
 
 def main() -> NoReturn:

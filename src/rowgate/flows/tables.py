@@ -18,7 +18,7 @@ from rowgate.errors import DataError
 from rowgate.io.block import Batch, Layout
 from rowgate.io.names import fold
 from rowgate.io.places.location import Location
-from rowgate.io.places.place import Copies, Destination, Input, Staged
+from rowgate.io.places.place import Copies, Destination, Input, Login, Staged
 from rowgate.io.places.tables.options import Change
 from rowgate.io.spill import Spill
 from rowgate.running.request import Request
@@ -67,8 +67,15 @@ class Kept(Destination):
     def identity(self) -> str:
         return self._onward.identity
 
-    def resume_in(self, folder: Callable[[], Path], delivery: str) -> None:
-        self._onward.resume_in(folder, delivery)
+    @property
+    def login(self) -> Login | None:
+        return self._onward.login
+
+    def resume_in(self, folder: Callable[[], Path], delivery: str, *, may_repeat: bool = True) -> None:
+        self._onward.resume_in(folder, delivery, may_repeat=may_repeat)
+
+    def positions_taken(self, folder: Path) -> list[int]:
+        return self._onward.positions_taken(folder)
 
     def recover(self, ticket: dict[str, Any]) -> bool:
         return self._onward.recover(ticket)

@@ -23,7 +23,6 @@ from rowgate.ledger.staging import expire
 from rowgate.ledger.turns import take_turn
 from rowgate.result import Result
 from rowgate.running.request import Request
-from rowgate.running.sent import Account
 from rowgate.settings import Part, duration
 lazy from rowgate.running.remembering import Memory
 lazy from rowgate.running.resuming import reading_of, resume
@@ -44,7 +43,6 @@ class Keeping:
         self._knows_deliveries = self._is_journalled = self._is_committing = False
         self._deliveries: list[str] = []
         self._sending: str | None = None
-        self._account: Account | None = None
         self._destinations: Mapping[str, Destination] = {}
         if self._remembers:
             _demand_lasting_memory(terms, origin, home)
@@ -67,7 +65,6 @@ class Keeping:
         """Wait for the turn if this run needs one, and finish what killed runs left."""
         request, valid = self._request, destinations.get("valid")
         self._destinations = destinations
-        self._account = valid if isinstance(valid, Account) else None
         self.run.places = {role: place.identity for role, place in destinations.items()}
         if valid:
             self.run.appends = valid.appends
@@ -180,19 +177,20 @@ class Keeping:
 
     def _demand_same_account(self, digest: str, name: str, run_id: str) -> None:
         """A renewed token and another account's look alike. To skip could lose the rows, and to send double them."""
-        account = self._account
-        if account is None or account.is_always_the_same:
+        valid = self._destinations["valid"]
+        if valid.login is None or valid.login.is_of_one_account:
             return
-        if (logins := self._known.logins(digest)) and account.login not in logins:
+        if (logins := self._known.logins(digest)) and valid.login.fingerprint not in logins:
             raise UsageError(
-                f"{account.name}: run {run_id} delivered {name} with other credentials, so this account may not have"
+                f"{valid.name}: run {run_id} delivered {name} with other credentials, so this account may not have"
                 " it. If the account is the same, set the option same_account to skip it; if it is another, add a"
                 " header that names it, such as X-Account"
             )
 
     def positions_taken(self) -> list[int]:
         """The rows that an API took before this delivery was interrupted."""
-        return self._account.positions_taken(self.home.folder / SENDING) if self._account else []
+        valid = self._destinations.get("valid")
+        return valid.positions_taken(self.home.folder / SENDING) if valid else []
 
     @property
     def _known(self) -> Deliveries:
@@ -232,7 +230,8 @@ class Keeping:
         appending = [role for role in staged if places[role].appends]
         commit = journal.Commit(run, tickets, files, appending, self._is_listed, self._deliveries, resolved=resolved)
         commit.raw_digests, commit.sending = self.raw_digests.hex(), self._sending
-        commit.login = self._account.login if self._account and self._deliveries else None
+        login = self._destinations["valid"].login if self._deliveries else None
+        commit.login = login.fingerprint if login else None
         if self.memory:
             commit.segments, run.remembered = self.memory.stage(refused), self.memory.remembered
             self.memory.hand_over()

@@ -23,7 +23,7 @@ from rowgate.ledger.segments import Numbers, Segment
 from rowgate.ledger.turns import Turn
 from rowgate.running.request import Request
 from rowgate.settings import duration
-from rowgate.values.cells import Cell
+from rowgate.values.cells import BARE_IN_JSON
 from rowgate.values.spelling import as_text
 
 _KEYS_AT_ONCE = segments.MOST_KEYS * 7 // 16  # so that two such files can still be merged
@@ -50,7 +50,7 @@ def lasting_text(names: Sequence[str], columns: Sequence[pl.Series]) -> pl.Serie
 
 def with_json_types(texts: pl.Series, frame: pl.DataFrame, kinds: Sequence[pl.Expr]) -> pl.Series:
     """Keys' texts that tell the number 1 from the string "1". `kinds`: for each of the key's values that has one."""
-    marks = [kind.is_in([Cell.NUMBER, Cell.BOOLEAN, Cell.NESTED]).cast(pl.UInt8) for kind in kinds]
+    marks = [kind.is_in(BARE_IN_JSON).cast(pl.UInt8) for kind in kinds]
     return frame.select(pl.concat_str(pl.lit(texts), pl.lit("/"), *marks)).to_series()
 
 

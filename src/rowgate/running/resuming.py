@@ -40,7 +40,7 @@ def resume(
         known.begin(Unfinished(name, reading, [(digests[at], inputs[at].name) for at in order]), begun)
         return known.home.private(SENDING)
 
-    valid.resume_in(begin, name)
+    valid.resume_in(begin, name, may_repeat=force)
     return name, [inputs[at] for at in order]
 
 

@@ -1,9 +1,8 @@
-"""What an API has from earlier tries: under which credentials it took an input, and which rows."""
+"""Keeps rows that an API has from earlier tries out of the rejects, from where they would be sent a second time."""
 
 from collections.abc import Sequence
 from copy import replace
-from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import polars as pl
 
@@ -11,24 +10,7 @@ from rowgate.io.block import Batch
 from rowgate.io.places.place import Sink
 
 
-@runtime_checkable
-class Account(Protocol):
-    """A destination that takes rows one by one, and whose credentials may or may not choose where they go."""
-
-    name: str
-
-    @property
-    def login(self) -> str: ...
-
-    @property
-    def is_always_the_same(self) -> bool: ...
-
-    def positions_taken(self, folder: Path) -> list[int]: ...
-
-
 class WithoutTaken(Sink):
-    """Keeps rows that an API has out of the rejects, from where they would be sent a second time."""
-
     def __init__(self, sink: Sink, positions: Sequence[int], spared: list[pl.DataFrame]) -> None:
         self._sink, self._spared = sink, spared
         self._positions = pl.Series(positions, dtype=pl.Int64).cast(pl.String).implode()

@@ -1,10 +1,10 @@
 """A source that is read once: standard input, a file or a table."""
 
 import os
-import sys
 from collections.abc import Callable
 
 from rowgate.errors import DataError, SurroundingsError
+from rowgate.io.places.pipe import standard_input
 from rowgate.streams.order import Order
 from rowgate.streams.reading import Portions, json_lines, mark_of, records_in
 from rowgate.streams.records import Feed, Records
@@ -17,7 +17,7 @@ class Once(Feed):
         source = order.source
         if source.scheme == "-":
             self.name = self.identity = "stdin"
-            self._reader = Portions(json_lines(sys.stdin.fileno(), self.name, _fresh(self.name)))
+            self._reader = Portions(json_lines(standard_input().fileno(), self.name, _fresh(self.name)))
             return
         if not source.scheme and not source.path.exists():
             raise SurroundingsError(f"{source.path}: no such file or folder")

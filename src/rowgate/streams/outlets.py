@@ -62,7 +62,7 @@ class ForBatch(Destination):
     def identity(self) -> str:
         return self.place.identity
 
-    def resume_in(self, folder: Callable[[], Path], delivery: str) -> None:
+    def resume_in(self, folder: Callable[[], Path], delivery: str, *, may_repeat: bool = True) -> None:
         if isinstance(self.place, Destination) and self.passage.keeps_lines:
             # An API's keys are made of the delivery and the row. The row's own id is to decide, whatever its batch.
             self.notes = cache(lambda: _made(folder() / delivery))

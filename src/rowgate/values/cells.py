@@ -12,3 +12,6 @@ class Cell(IntEnum):
     MOMENT = 3  # ISO 8601: 2024-03-15 (also for midnight), 2024-03-15T10:30:00, 10:30:00
     NESTED = 4  # a JSON array or object
     ERROR = 5  # a spreadsheet error such as #DIV/0!, which no type accepts
+
+
+BARE_IN_JSON = [int(Cell.NUMBER), int(Cell.BOOLEAN), int(Cell.NESTED)]  # written without quotes

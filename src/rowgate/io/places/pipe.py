@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import PurePath
 from typing import BinaryIO
 
+from rowgate.errors import SurroundingsError
 from rowgate.io.block import Layout
 from rowgate.io.places.files import FileDestination, StagedFile, stored_inputs, writing
 from rowgate.io.places.files.nameless import Nameless
@@ -18,7 +19,13 @@ from rowgate.io.places.place import Destination, Input, Staged
 
 def inputs(location: Location, stack: ExitStack) -> list[Input]:
     location.allow_only()
-    return piped_inputs("stdin", sys.stdin.buffer, location, stack)
+    return piped_inputs("stdin", standard_input(), location, stack)
+
+
+def standard_input() -> BinaryIO:
+    if sys.stdin is None:
+        raise SurroundingsError("standard input is closed; pipe the rows in, or name a file in place of -")
+    return sys.stdin.buffer
 
 
 def piped_inputs(name: str, stream: BinaryIO, location: Location, stack: ExitStack) -> list[Input]:

@@ -60,6 +60,13 @@ class Staged(Sink):
         """Always called last. Throws away whatever was not published."""
 
 
+class Login(msgspec.Struct, frozen=True):
+    """Credentials that may choose where the rows go."""
+
+    fingerprint: str
+    is_of_one_account: bool  # whatever they are, says the user
+
+
 class Destination:
     name: str  # as people know it; never holds a credential
     path: Path | None = None  # the local file or folder
@@ -73,11 +80,20 @@ class Destination:
         """The same for the same destination, however it is spelt and whatever the working folder."""
         return str(self.path.resolve()) if self.path else self.name
 
-    def resume_in(self, folder: Callable[[], Path], delivery: str) -> None:
+    @property
+    def login(self) -> Login | None:
+        return None
+
+    def resume_in(self, folder: Callable[[], Path], delivery: str, *, may_repeat: bool = True) -> None:
         """Called before `stage`, with a private folder and a digest that stays the same over retries of a delivery.
 
         A destination that cannot change all at once notes there how far it got. Calling `folder` creates it.
+        Without `may_repeat`, it refuses to go on where it cannot tell which rows it has.
         """
+
+    def positions_taken(self, folder: Path) -> list[int]:
+        """The rows that it has from earlier tries of this delivery, by the notes in that folder."""
+        return []
 
     def stage(self, layout: Layout, run_id: str) -> Staged:
         raise NotImplementedError

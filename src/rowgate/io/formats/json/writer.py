@@ -8,10 +8,8 @@ from typing import BinaryIO
 import polars as pl
 
 from rowgate.io.block import Batch
-from rowgate.values.cells import Cell
+from rowgate.values.cells import BARE_IN_JSON
 lazy from rowgate.values.spelling import as_json
-
-_BARE = [int(Cell.NUMBER), int(Cell.BOOLEAN), int(Cell.NESTED)]
 
 
 def built_records(values: pl.DataFrame, kinds: Mapping[str, pl.Series]) -> pl.Series:
@@ -23,7 +21,7 @@ def built_records(values: pl.DataFrame, kinds: Mapping[str, pl.Series]) -> pl.Se
         cell = as_json(pl.nth(place), dtype)
         if dtype == pl.String and name in kinds:
             bare = pl.nth(place).str.replace_all(r"[\r\n][ \t\r\n]*", "")
-            cell = pl.when(pl.lit(kinds[name].is_in(_BARE))).then(bare).otherwise(cell)
+            cell = pl.when(pl.lit(kinds[name].is_in(BARE_IN_JSON))).then(bare).otherwise(cell)
         parts += [pl.lit(f"{',' if place else '{'}{json.dumps(name, ensure_ascii=False)}:"), cell.fill_null("null")]
     return values.select(pl.concat_str(*parts, pl.lit("}"))).to_series()
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -23,7 +23,7 @@ from rowgate.io.places.http.client import Answer, Client, Stopped, Unauthorized
 from rowgate.io.places.http.credentials import fingerprint
 from rowgate.io.places.http.endpoint import Endpoint
 from rowgate.io.places.http.verdict import failures_in, is_web_page
-from rowgate.io.places.place import Destination, Staged
+from rowgate.io.places.place import Destination, Login, Staged
 from rowgate.io.spill import Spill
 
 _LONGEST_REASON = 1000
@@ -34,6 +34,11 @@ def _digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
+def _is_digest(mark: str) -> bool:
+    """Rows from past a job have one for a mark, and the others their position."""
+    return len(mark) == _DIGEST_LENGTH
+
+
 class Api(Destination):
     appends = may_refuse = True
 
@@ -42,31 +47,27 @@ class Api(Destination):
         self.copies = "json" if endpoint.options.body is None else None
         self.folder: Callable[[], Path] | None = None
         self.delivery = ""
+        self.may_repeat = True
 
     @property
     def identity(self) -> str:
         return self.endpoint.identity
 
     @cached_property
-    def login(self) -> str:
-        return fingerprint(self.endpoint.credentials, self.identity)
-
-    @property
-    def is_always_the_same(self) -> bool:
-        return self.endpoint.options.same_account
+    def login(self) -> Login:
+        return Login(fingerprint(self.endpoint.credentials, self.identity), self.endpoint.options.same_account)
 
     def positions_taken(self, folder: Path) -> list[int]:
-        """By earlier tries of this delivery. Rows from past a job have a digest for a mark, and no position."""
         if not self.answers_in(folder).exists():
             return []
         with closing(Answers(self.answers_in(folder))) as answers:
-            return [int(mark) for mark in answers.taken if len(mark) < _DIGEST_LENGTH]
+            return [int(mark) for mark in answers.taken if not _is_digest(mark)]
 
     def answers_in(self, folder: Path) -> Path:
         return folder / f"{self.delivery}.answers"
 
-    def resume_in(self, folder: Callable[[], Path], delivery: str) -> None:
-        self.folder, self.delivery = folder, _digest(self.identity, delivery)
+    def resume_in(self, folder: Callable[[], Path], delivery: str, *, may_repeat: bool = True) -> None:
+        self.folder, self.delivery, self.may_repeat = folder, _digest(self.identity, delivery), may_repeat
 
     def stage(self, layout: Layout, run_id: str) -> Staged:
         if layout.set_aside:
@@ -103,7 +104,7 @@ class _Delivery(Staged):
         self._client = Client(api.endpoint)
         self._bodies, self._origins = Spill(), Spill()
         self._path: Path | None = None
-        self._is_delivered = False
+        self._is_past_job = self._is_delivered = False
         self._failure: Exception | None = None
         self._counting, self._taken = threading.Lock(), 0
 
@@ -112,18 +113,19 @@ class _Delivery(Staged):
         marks = batch.origins["_id"]
         if self._api.delivery:  # the position, without the run
             marks = marks.str.split(":").list.last()
-        rows = {"mark": marks, "body": self._body.of(batch), "has_line": batch.origins["_line"].is_not_null()}
-        return pl.DataFrame(rows), batch.origins
+        return pl.DataFrame({"mark": marks, "body": self._body.of(batch)}), batch.origins
 
     def write(self, encoded: tuple[pl.DataFrame, pl.DataFrame]) -> None:
         self._bodies.append(encoded[0])
         self._origins.append(encoded[1])
+        self._is_past_job |= encoded[1]["_line"].has_nulls()
 
     def deliver(self) -> Iterator[pl.DataFrame]:
         if self._api.folder:
             self._path = self._api.answers_in(self._api.folder())
         with closing(Answers(self._path)) as answers:
             self._demand_same_account(answers)
+            self._demand_same_rows(answers)
             block, reasons = 0, dict[int, str]()
             for row, reason in self._refusals(answers):
                 if row.block != block and reasons:
@@ -136,7 +138,7 @@ class _Delivery(Staged):
 
     def _demand_same_account(self, answers: Answers) -> None:
         """Rows that one account has taken must not count as delivered to another."""
-        login = self._api.login
+        login = self._api.login.fingerprint
         if answers.taken and answers.login not in (None, login) and not self._options.same_account:
             raise UsageError(
                 f"{self._api.name}: an interrupted run sent {len(answers.taken):,} of these rows with other"
@@ -145,14 +147,30 @@ class _Delivery(Staged):
             )
         answers.note(login=login)
 
+    def _demand_same_rows(self, answers: Answers) -> None:
+        """Past a job a row is known by its values alone, so one that has changed would pass for a new one."""
+        if self._api.may_repeat or not answers.taken:
+            return
+        gone = answers.taken if self._is_past_job else set(filter(_is_digest, answers.taken))
+        if gone and (gone := gone.difference(row.mark for row in self._rows())):
+            raise UsageError(
+                f"{self._api.name}: an interrupted run sent rows that this run does not make ({len(gone):,}), and"
+                " past a job nothing tells what became of them. Finish it with the contract and tables that it had;"
+                " or give --force to send the rows as they are now, so that the API may have some in both forms"
+            )
+
     def _rejects(self, block: int, reasons: dict[int, str]) -> pl.DataFrame:
         return self._origins[block][list(reasons)].with_columns(pl.Series("_reasons", list(reasons.values())))
 
     def _rows(self) -> Iterator[_Row]:
+        seen = Counter[str]()
         for block, frame in enumerate(self._bodies):
-            for place, (mark, body, has_line) in enumerate(frame.iter_rows()):
-                # Past a job, another row may stand at this position next time.
-                yield _Row(block, place, mark if has_line else _digest(mark, body), body)
+            for place, (mark, body) in enumerate(frame.iter_rows()):
+                if self._is_past_job:  # another row may stand at this position next time
+                    values = _digest(mark.rpartition(":")[0], body)
+                    seen[values] += 1
+                    mark = _digest(values, seen[values])
+                yield _Row(block, place, mark, body)
 
     def _refusals(self, answers: Answers) -> Iterator[tuple[_Row, str]]:
         """In the order of the rows. Requests are cut without regard to blocks, so a retry cuts the same ones."""
