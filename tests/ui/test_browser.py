@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import yaml
 from casebook import command
 from servers.browser import chromium
 
@@ -376,3 +377,37 @@ def test_a_field_keeps_the_focus_and_its_text_while_an_answer_redraws_the_form_a
     expect(field(page, "Match against a file")).to_have_count(0)
     page.keyboard.type("try\n")
     shows(page, 5, 1)
+
+
+def test_edits_that_outrun_their_answers_meet_the_items_that_were_clicked(page, served):
+    steps = "steps: [{check: '1 = 1'}, {check: '2 = 2'}, {check: '3 = 3'}, {check: '4 = 4'}]"
+    served.write({"c.yaml": steps})
+    page.goto(f"{served.address}#file=c.yaml")
+    tab(page, "Steps")
+    page.route("**/api/edit", lambda route: None)
+    for button in ("Remove step 1", "Remove step 2", "Remove step 2", "Move step 4 up"):
+        press(page, button)
+    page.unroute("**/api/edit")
+    expect(page.locator(".card-summary")).to_have_text(["4 = 4", "3 = 3"])
+
+
+def test_text_that_waits_in_a_box_is_saved_and_takes_no_focus_when_it_is_left(page, served):
+    served.write({"c.yaml": "columns: {name: {}}"})
+    page.goto(f"{served.address}#file=c.yaml")
+    unfold(page, "name")
+    field(page, "Add a column").fill("zip")
+    field(page, "Allowed values").click()
+    page.keyboard.type("abc")
+    page.keyboard.press("Control+s")
+    expect(page.get_by_text("Saved c.yaml")).to_be_visible()
+    columns = yaml.safe_load((served.folder / "c.yaml").read_text())["columns"]
+    assert (columns["name"], list(columns)) == ({"in": ["abc"]}, ["name", "zip"])
+    expect(field(page, "Allowed values")).to_be_focused()
+
+
+def test_the_focus_leaves_a_button_that_becomes_disabled_for_its_neighbour(page, served):
+    served.write({"c.yaml": "columns: {name: {}}"})
+    page.goto(f"{served.address}#file=c.yaml")
+    page.locator("#yaml").fill("columns: {}")
+    page.get_by_role("button", name="Undo").press("Enter")
+    expect(page.locator("#yaml")).to_be_focused()

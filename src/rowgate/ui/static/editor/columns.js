@@ -22,9 +22,9 @@ export function columnNames(contract, draft) {
 
 export function Columns({ contract, draft }) {
   const [columns, names] = [contract.setting("columns"), columnNames(contract, draft)];
-  function add(name) {
+  function add(name, isLeft) {
     if (!names.includes(name)) columns.entry(name).set({});
-    unfold("columns", name);
+    if (!isLeft) unfold("columns", name);
   }
   return html`
     ${!names.length && html`<${Empty} title="No columns yet"><p>Choose a sample to see its columns, or add one by name.</p><//>`}

@@ -3,6 +3,7 @@
 import { call, upload } from "../server.js";
 import { attempt, listFiles, state, tell, update } from "../state.js";
 import { inFormWords } from "../words.js";
+import { after } from "./positions.js";
 
 const TYPING_PAUSE = 800; // milliseconds that start a new step to undo
 
@@ -31,6 +32,7 @@ export async function openDraft(name, given, more = {}) {
       open: null, // the column or step that is unfolded
       rule: null, // the check whose rows the grid shows
       edits: [],
+      sent: [], // edits that the server has not answered yet
       undone: [],
       preview: null,
       ...more,
@@ -55,8 +57,10 @@ export function backToFlow(draft) {
   synchronise(draft.flow);
 }
 
-export function edit(change) {
+export function edit(given) {
   const { draft } = state;
+  const change = [...draft.sent, ...draft.edits].reduce(after, given);
+  if (!change) return;
   keepForUndo(draft, JSON.stringify([change.kind === "set" || Math.random(), change.path]));
   draft.edits.push(change);
   synchronise(draft);
@@ -92,8 +96,9 @@ async function sendEdits(draft) {
   let text;
   do {
     ({ text } = draft);
+    draft.sent = draft.edits.splice(0);
     try {
-      const read = await call("edit", { file: draft.file, text, edits: draft.edits.splice(0) });
+      const read = await call("edit", { file: draft.file, text, edits: draft.sent });
       // While the YAML cannot be read, the forms keep their last state, locked.
       if (draft.text === text) {
         Object.assign(draft, read, { document: read.document ?? draft.document, isBroken: !read.document });
@@ -102,6 +107,8 @@ async function sendEdits(draft) {
     } catch (error) {
       tell(error.message, "bad");
     }
+    draft.sent = [];
+    update();
   } while (draft.edits.length || draft.text !== text);
 }
 

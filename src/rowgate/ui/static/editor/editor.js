@@ -20,8 +20,15 @@ export function Editor({ draft }) {
   </main>`;
 }
 
-export const saveOrAsk = (draft) =>
-  draft.version || draft.mistakes.length ? save(draft) : update({ dialog: { kind: "name" } });
+export async function saveOrAsk(draft) {
+  // Some boxes hand over their text only when they are left.
+  const box = document.activeElement;
+  box.blur();
+  box.focus();
+  await draft.syncing;
+  if (draft.version || draft.mistakes.length) await save(draft);
+  else update({ dialog: { kind: "name" } });
+}
 
 export function FileTools({ draft }) {
   async function run() {
@@ -34,7 +41,7 @@ export function FileTools({ draft }) {
     <h1>${draft.file}${draft.table !== null && ` › ${draft.table}`}</h1>
     <span class="hint saved">${!draft.version ? "Not saved yet" : isDirty(draft) ? "Unsaved changes" : "Saved"}</span>
     <button onClick=${() => update({ dialog: { kind: "export" } })}>Export</button>
-    <button title="Ctrl+S" onClick=${async () => (await draft.syncing, saveOrAsk(draft))}>Save</button>
+    <button title="Ctrl+S" onClick=${() => saveOrAsk(draft)}>Save</button>
     <button class="primary" onClick=${run}>Run</button>
   </div>`;
 }

@@ -61,7 +61,7 @@ export function Adder({ onAdd, ...more }) {
     const given = event.target.value.trim();
     event.target.value = "";
     setText("");
-    if (given) onAdd(given);
+    if (given) onAdd(given, event.type === "blur");
   }
   const onKeyDown = (event) => event.key === "Enter" && add(event);
   return html`<input value=${text} autocomplete="off" onInput=${(event) => setText(event.target.value)}
