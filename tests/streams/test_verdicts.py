@@ -269,3 +269,10 @@ def test_a_missing_extra_is_named(desk, monkeypatch):
     monkeypatch.setitem(sys.modules, "hiredis", None)
     with pytest.raises(rowgate.UsageError, match="needs the redis extra"):
         stream("orders.yaml", "redis://127.0.0.1", **PLACES)
+
+
+@pytest.mark.parametrize("text", ['{"id":1}\r{"id":"x"}\r{"id":3}\r', '{"id":1}\n\x0c\n \t\n{"id":3}\n'])
+def test_a_file_is_cut_into_the_records_that_a_run_finds(desk, text):
+    result, whole = run({"columns": ID}, [text]), rowgate.run({"columns": ID}, "in.jsonl")
+    assert (result.rows, desk.ids("ok.jsonl")) == (whole.rows, [1, 3])
+    assert [record["_line"] for record in desk.records("bad.jsonl")] == [2]

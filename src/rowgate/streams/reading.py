@@ -5,6 +5,7 @@ import select
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
 from copy import replace
+from itertools import repeat
 from pathlib import Path
 
 import polars as pl
@@ -12,11 +13,14 @@ import polars as pl
 from rowgate.engine.arrival import arrive
 from rowgate.errors import DataError, legible
 from rowgate.io import formats, places
-from rowgate.io.block import Block, ColumnsGrew, Source, Wanted
+from rowgate.io.block import Block, ColumnsGrew, File, Source, Wanted
+from rowgate.io.formats.json.pieces import ends_lines_in_cr
+from rowgate.io.formats.json.source import SPACE
 from rowgate.io.formats.json.writer import built_records
 from rowgate.io.places.local import stamp
 from rowgate.io.places.location import Location
 from rowgate.io.places.place import Input
+from rowgate.io.reading import Read
 from rowgate.jsonschema import load_judge
 from rowgate.ledger.home import short_digest
 from rowgate.running.opening import wanted_by
@@ -48,19 +52,24 @@ def json_lines(descriptor: int, name: str, mark: str) -> Iterator[Records | None
             numbers = pl.int_range(line, line + len(texts), eager=True)
             line += len(texts)
             records = Records.of(name, f"{mark}:" + numbers.cast(pl.String), numbers, texts)
-            yield records.where(pl.Series(list(map(len, map(bytes.strip, texts))), dtype=pl.Int64) > 0)
+            sizes = map(len, map(bytes.strip, texts, repeat(SPACE.encode()), strict=False))
+            yield records.where(pl.Series(list(sizes), dtype=pl.Int64) > 0)
 
 
 def records_in(location: Location, mark: str, order: Order) -> Generator[Records | None]:
-    terms = order.contract.terms
-    is_plain = (terms.read.format or formats.format_of(location.path.suffix.lower())) == "jsonl"
-    is_plain &= terms.read.encoding == Wanted().read.encoding
+    path, read = location.path, order.contract.terms.read
     with ExitStack() as stack:
-        if not location.scheme and not terms.read.records and (is_plain or not location.path.is_file()):
-            yield from json_lines(stack.enter_context(location.path.open("rb")).fileno(), legible(location.path), mark)
+        if not (location.scheme or read.records) and (not path.is_file() or _is_plain_lines(path, read)):
+            yield from json_lines(stack.enter_context(path.open("rb")).fileno(), legible(path), mark)
             return
         for number, item in enumerate(places.inputs(location, stack)):
             yield from _rows(item, f"{mark}/{number}" if number else mark, order)
+
+
+def _is_plain_lines(path: Path, read: Read) -> bool:
+    if (read.format or formats.format_of(path.suffix.lower())) != "jsonl" or read.encoding != Read().encoding:
+        return False
+    return not ends_lines_in_cr(File(legible(path), ".jsonl", None, lambda: path.open("rb")), read.encoding)
 
 
 def _rows(item: Input, mark: str, order: Order) -> Iterator[Records]:
@@ -78,7 +87,7 @@ def _rows(item: Input, mark: str, order: Order) -> Iterator[Records]:
         lines = positions if item.suffix == ".json" or terms.read.records else block.lines  # these may share a line
         position += len(texts)
         values = texts.cast(pl.Binary)
-        if terms.read.encoding != Wanted().read.encoding:  # as a message would have come
+        if terms.read.encoding != Read().encoding:  # as a message would have come
             values = pl.Series(
                 [text.encode(terms.read.encoding, "backslashreplace") for text in texts], dtype=pl.Binary
             )
