@@ -250,3 +250,31 @@
     {"j": {"a": [-0.12345678901234567891, "12345678901234567890", 7]}}
     {"j": {"a": 7}}
   valid: {a: ["123456789012345678901234", '[-0.12345678901234567891,"12345678901234567890",7]', "7"]}
+- name: a cast reads the input's marks, and refuses what reads in two ways
+  contract: |
+    read: {decimal: ',', thousands: '.'}
+    steps: [{derive: {n: 'cast(text as decimal(10, 3))'}}]
+  input: "text;tag\n2,5;a\n1.234,5;a\n2.5;a\n1.234;a\nx;a\n"
+  valid: {n: ["2.500", "1234.500", "2.500"]}
+  rejected: {5: derive_1, 6: derive_1}
+  says: [may be a thousands mark, is not a decimal]
+- name: a cast in a job reads the input's marks too
+  contract: "{read: {decimal: ','}, steps: [{sql: select cast(text as double) as n from input}]}"
+  input: "text;tag\n2,5;a\n"
+  valid: {n: ["2.5"]}
+- name: a table's faults do not show its copy of a sensitive key
+  contract: |
+    columns: {card: {sensitive: true}}
+    tables: {known: {from: known.csv, columns: {card: {unique: true}}}}
+    steps: [{exists: {table: known, by: card}}]
+  input: "card\n4111\n"
+  files: {known.csv: "card\n98765\n98765\n"}
+  exit: 1
+  says: ["known.csv:3: it fails card.unique"]
+  never_says: ["98765"]
+- name: the gate says what its share is of when a job has added rows
+  contract: "{steps: [{sql: select * from input union all select * from input}, {check: n = '1'}]}"
+  input: "n\n1\n2\n"
+  command: run c.yaml in.csv --valid valid.csv --rejected rejected.csv --json
+  exit: 1
+  says: [100% of the rows read before a job added more]

@@ -137,3 +137,26 @@ def test_a_contract_inferred_from_a_database_is_named_after_the_table(tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
         database.executescript("create table orders (n); insert into orders values (1)")
     assert "\nname: orders\n" in rowgate.infer(f"sqlite:///{tmp_path}/shop.db?table=orders")
+
+
+@pytest.mark.parametrize("column", [{}, {"clean": "trim(id)"}])
+def test_ids_that_pandas_has_made_floats_still_match(column):
+    pandas = pytest.importorskip("pandas")
+    with_gap, texts = pandas.DataFrame({"id": [5012, None, 7.5]}), pl.DataFrame({"id": ["5012", "9"]})
+    contract = rowgate.load({"columns": {"id": column}, "steps": [{"absent": {"table": "blocked", "by": "id"}}]})
+    assert contract.run(texts, tables={"blocked": with_gap}).valid["id"].to_list() == ["9"]
+    assert contract.run(with_gap, tables={"blocked": texts}).valid["id"].dropna().to_list() == ["7.5"]
+
+
+@pytest.mark.parametrize(
+    ("clean", "kind", "expected"),
+    [
+        ("replace(amount, '-', '')", {"type": "float"}, [1.234, 2.5]),
+        ("trim(amount)", {"type": "float"}, [-1.234, 2.5]),
+        ("trim(amount)", {}, ["-1.234", "2.5"]),
+        ("abs(cast(amount as double))", {"type": "float"}, [1.234, 2.5]),
+    ],
+)
+def test_clean_does_not_turn_a_stored_point_into_a_thousands_mark(clean, kind, expected):
+    contract = {"read": {"decimal": ",", "thousands": "."}, "columns": {"amount": {"clean": clean, **kind}}}
+    assert rowgate.run(contract, pl.DataFrame({"amount": [-1.234, 2.5]})).valid["amount"].to_list() == expected

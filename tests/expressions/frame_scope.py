@@ -25,6 +25,7 @@ BY_ZERO = Fault("division by zero")
 
 class FrameScope:
     now = pl.lit(NOW)
+    marks = ".", None
 
     def __init__(self, frame, types=None):
         self.types = types or dict(frame.schema)

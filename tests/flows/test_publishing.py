@@ -194,3 +194,13 @@ def test_a_delta_constraint_is_tested_before_any_output_is_published(least, stat
     deltalake.DeltaTable("lake").alter.add_constraint({"large": f"m > {least}"})
     assert sharing("w.db?table=rejects", "lake").run().status == status
     assert (Path("a.csv").exists(), pl.read_delta("lake").height) == (status == "warned", published)
+
+
+def test_rows_that_an_input_leaves_out_as_remembered_are_still_in_its_table():
+    flow = nightly(f"{DATABASE}people")
+    Path("bills.csv").write_text("id\np1\n")
+    flow.run()
+    Path("people.csv").write_text("id,age\np1,30\np4,40\np5,50\n")
+    Path("bills.csv").write_text("id\np1\np4\n")
+    flow.run()
+    assert loaded() == [("p1", 30), ("p1", 30), ("p4", 40)]

@@ -188,3 +188,45 @@ def test_whole_rows_differ_by_json_type_where_the_output_kept_it(dedupe, valid, 
     contract = first_run(terms, "in.jsonl", text, valid=valid)
     contract.replay(save([row | {"n": 0} for row in table("bad.csv")]), valid="second.jsonl", rejected="again.csv")
     assert [json.loads(line)["a"] for line in Path("second.jsonl").read_text().splitlines()] == passing
+
+
+@pytest.mark.parametrize(("typed", "published"), [("1.234", []), ("1,234", ["1.234"]), ("1234", ["1234.000"])])
+def test_a_stored_number_is_not_taken_for_grouped_digits(typed, published):
+    save([{"n": "x", "amount": 1.234}, {"n": "x", "amount": 0.125}, {"n": "1", "amount": "2,5"}], "in.xlsx")
+    columns = {"n": "integer", "amount": {"type": "decimal", "scale": 3}}
+    contract = first_run({"read": {"decimal": ",", "thousands": "."}, "columns": columns}, "in.xlsx")
+    first, second = table("bad.csv")
+    fixed = save([first | {"n": "1", "amount": typed}, second | {"n": "1"}])
+    contract.replay(fixed, valid="late.csv", rejected="still.csv")
+    assert [row["amount"] for row in table("late.csv")] == [*published, "0.125"]
+    assert ["thousands mark" in row["_reasons"] for row in table("still.csv")] == [True] * (not published)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [{"sql": "select k, n / sum(n) over () as share from input"}],
+        [{"sql": "select k, sum(n) as total from input group by k"}],
+        [{"sql": "select * from input order by n limit 1"}],
+        [{"sql": "select * from input"}, {"derive": {"total": "sum(n) over ()"}}],
+    ],
+)
+def test_rows_are_not_combined_in_or_past_a_job(steps):
+    contract = first_run({"columns": {"n": "integer"}, "steps": steps}, "in.csv", "k,n\na,1\na,x\n")
+    with pytest.raises(rowgate.UsageError, match="would see only the corrected rows"):
+        contract.replay(save([row | {"n": "9"} for row in table("bad.csv")]), valid="late.csv")
+
+
+def test_a_job_that_only_sorts_is_replayed():
+    terms = {"columns": {"n": "integer"}, "steps": [{"sql": "select n, n * 2 as twice from input order by n"}]}
+    contract = first_run(terms, "in.csv", "n\n1\nx\n")
+    result = contract.replay(save([row | {"n": "9"} for row in table("bad.csv")]), valid="late.csv")
+    assert (table("late.csv"), result.notes) == ([{"n": "9", "twice": "18"}], [])
+
+
+@pytest.mark.parametrize(("mode", "steps"), [("append", [{"dedupe": {"by": "k"}}]), ("upsert&key=k", [])])
+def test_a_table_is_named_as_the_run_named_it(mode, steps):
+    place = f"w.db?table=t&mode={mode}"
+    contract = first_run({"columns": {"n": "integer"}, "steps": steps}, "in.csv", "k,n\na,1\nb,x\n", place)
+    contract.replay(save([row | {"n": "9"} for row in table("bad.csv")]), valid=place, rejected="still.csv")
+    assert rowgate.run({}, "w.db?table=t").valid.rows() == [("a", 1), ("b", 9)]

@@ -48,10 +48,11 @@ def compile_cells(plan: Plan, columns: Mapping[str, Column], read: Read) -> None
             plan.columns[name] = _without(plan, value, words, can_wait)
     if cleans:
         texts = {name: _as_text(plan, value) for name, value in plan.columns.items()}
+        seen = {name: _with_mark(plan, text, read.decimal) for name, text in texts.items()}
         for name, column in columns.items():
             with plan.at("columns", name, "clean"):
                 if column.clean:
-                    plan.columns[name] = _cleaned(plan, name, column.clean, texts)
+                    plan.columns[name] = _cleaned(plan, name, column.clean, texts[name], seen)
     missing = _convert(plan, columns, read)
     for name, column in columns.items():
         with plan.at("columns", name, "fill"):
@@ -92,14 +93,25 @@ def _is_number(word: str) -> bool:
 def _as_text(plan: Plan, value: Value) -> Value:
     if value.dtype == pl.String or not value.is_known:
         return value
-    return replace(value, slot=plan.hold(value.text), dtype=pl.String(), kind=pl.lit(kind_of(value.dtype), pl.UInt8))
+    slot = plan.hold(Conversion("text").exact(value.expr, value.dtype))
+    return replace(value, slot=slot, dtype=pl.String(), kind=pl.lit(kind_of(value.dtype), pl.UInt8))
 
 
-def _cleaned(plan: Plan, name: str, expression: str, texts: Mapping[str, Value]) -> Value:
-    scope = Scope(plan, texts)
+def _with_mark(plan: Plan, text: Value, mark: str) -> Value:
+    """What `clean` makes is read with the input's decimal mark, so it must see stored numbers with that mark too."""
+    if mark == "." or text.kind is None:
+        return text
+    marked = text.expr.str.replace(".", mark, literal=True)
+    return replace(text, slot=plan.hold(pl.when(text.kind == int(Cell.NUMBER)).then(marked).otherwise(text.expr)))
+
+
+def _cleaned(plan: Plan, name: str, expression: str, before: Value, seen: Mapping[str, Value]) -> Value:
+    scope = Scope(plan, seen)
     term = scope.hold(compile_expression(expression, scope))
-    made, before = scope.value_of(term), texts[name]
+    made = scope.value_of(term)
     text = pl.col(plan.hold(made.text))
+    if seen[name] is not before:
+        text = pl.when(text == seen[name].expr).then(before.expr).otherwise(text)
     value = _changed(plan, before, pl.when(text != "").then(text))
     kind = None if term.dtype == pl.String else pl.lit(kind_of(term.dtype), pl.UInt8)
     if kind is None and before.kind is not None:  # a cell that is left as it was keeps its stored type

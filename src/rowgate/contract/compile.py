@@ -73,7 +73,8 @@ def first_plan(terms: Terms, arrival: Arrival, around: Surroundings, *, is_draft
 
 def later_plan(terms: Terms, leg: Leg, arrival: Arrival, before: Plan, around: Surroundings) -> Plan:
     """Over a job's output. Nobody knows where a job put a sensitive value, so then all it gives is sensitive."""
-    plan = Plan(arrival, around, is_draft=before.is_draft, is_open=before.is_draft, ids=set(before.ids))
+    is_draft = before.is_draft
+    plan = Plan(arrival, around, is_draft=is_draft, marks=before.marks, is_open=is_draft, ids=set(before.ids))
     take_arrivals(plan, [column.name for column in arrival.columns] if sees_secrets(terms, before) else ())
     _compile_leg(plan, terms, leg)
     return plan
@@ -87,9 +88,8 @@ def sees_secrets(terms: Terms, before: Plan) -> bool:
 
 def column_plan(terms: Terms, arrival: Arrival, around: Surroundings, *, is_draft: bool = False) -> Plan:
     """Up to the last check that needs only the row itself."""
-    plan = Plan(
-        arrival, around, is_draft=is_draft, is_open=is_draft and (terms.extra != "fail" or terms.like is not None)
-    )
+    is_open = is_draft and (terms.extra != "fail" or terms.like is not None)
+    plan = Plan(arrival, around, is_draft=is_draft, marks=(terms.read.decimal, terms.read.thousands), is_open=is_open)
     take_arrivals(plan, sensitive := sensitive_columns(terms.columns, arrival))
     malformed = NewCheck(plan, Judged(), MALFORMED, MALFORMED, {}, sees_all=True)
     problem = pl.col(PROBLEM)

@@ -119,6 +119,7 @@ class Plan:
     surroundings: Surroundings
     # A draft is compiled before any header is seen, to find mistakes. It is never run.
     is_draft: bool = False
+    marks: tuple[str, str | None] = (".", None)  # the input's decimal and thousands marks
     is_open: bool = False  # the table may have columns that are not in `columns`
     columns: dict[str, Value] = field(default_factory=dict)
     arrived: dict[str, Value] = field(default_factory=dict)  # the input's own values, under the output's names

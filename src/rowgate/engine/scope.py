@@ -23,7 +23,7 @@ class Scope:
 
     def __init__(self, plan: Plan, columns: Mapping[str, Value] | None = None) -> None:
         self.plan = plan
-        self.columns = columns
+        self.columns, self.marks = columns, plan.marks
         self.read: dict[str, Value] = {}
         self._broken: dict[str, frozenset[str]] = {}  # for each slot that was served or held
 

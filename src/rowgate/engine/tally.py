@@ -119,7 +119,10 @@ def judge_gate(rows: Counts, gate: Gate, inputs: list[str]) -> CheckResult:
     example = None
     if level in ("warning", "error"):
         limit = fail_above if level == "error" else gate.warn_above
-        example = f"{percent(rows.rejected, rows.read)} of the rows were rejected, above the limit of {limit}"
+        share = percent(rows.rejected, rows.read)
+        example = f"{share} of the rows were rejected, above the limit of {limit}"
+        if rows.added:
+            example = f"the rejects are {share} of the rows read before a job added more, above the limit of {limit}"
     if not rows.valid and not gate.allow_empty and level != "error":
         cause = "no valid row is left" if rows.read else f"there is no row in {', '.join(inputs)}"
         level, example = "error", f"{cause}; if that is in order, set gate: {{allow_empty: true}}"

@@ -337,7 +337,7 @@ class _Compiler(msgspec.Struct, frozen=True):
             return kinds.widened(term, dtype)
 
         def convert(operand: Term) -> Term:
-            result = kinds.converted(operand, conversion)
+            result = kinds.cast(self.scope, operand, conversion)
             return Term(result.value, dtype) if is_try else result
 
         return apply(self.scope, convert, term)

@@ -84,6 +84,21 @@ def converted(term: Term, conversion: Conversion) -> Term:
     return Fallible(conversion.exact(term.value, term.dtype), conversion.dtype, cause=cause)
 
 
+def cast(scope: Scope, term: Term, conversion: Conversion) -> Term:
+    """Text may still have the input's marks, or may have been respelt on the way. Either will do, but not both."""
+    plainly = converted(term, conversion)
+    if term.dtype != TEXT or not conversion.dtype.is_numeric() or scope.marks == (".", None):
+        return plainly
+    decimal, thousands = scope.marks
+    with_marks = converted(term, replace(conversion, decimal=decimal, thousands=thousands))
+    one, other = (scope.hold(Term(reading.value, reading.dtype)).value for reading in (plainly, with_marks))
+    differ = (one != other).fill_null(False)
+    ambiguous = "a number whose point may be a thousands mark; give its column a type in place of the cast"
+    assert isinstance(plainly, Fallible) and isinstance(plainly.cause, str)
+    cause = pl.when(differ).then(pl.lit(ambiguous)).otherwise(pl.lit(plainly.cause))
+    return replace(plainly, value=pl.when(~differ).then(pl.coalesce(one, other)), cause=cause)
+
+
 def normalised(scope: Scope, column: Term) -> Term:
     """A column of any Polars type, in the nearest type that expressions work in."""
     dtype = column.dtype

@@ -57,6 +57,10 @@ class Scope(Protocol):
     def now(self) -> pl.Expr:
         """The run's instant, as Datetime("us", "UTC")."""
 
+    @property
+    def marks(self) -> tuple[str, str | None]:
+        """The decimal and the thousands mark of the input's numbers."""
+
     def column(self, name: str) -> Term:
         """Raises `Invalid` for a name that is not there."""
 

@@ -91,6 +91,8 @@ def _condition(text: str, keys: _Keys) -> Term:
 class _Keys:
     """The context as the one row that a condition reads."""
 
+    marks = ".", None
+
     def __init__(self, values: Values) -> None:
         self._values, self._row = values, pl.DataFrame({"0": [0]})
         self.now = pl.lit(dt.datetime.now(dt.UTC))

@@ -14,7 +14,8 @@ from rowgate.errors import Invalid, Mistake, SurroundingsError, UsageError
 from rowgate.flows.actions import Action, filled
 from rowgate.flows.result import ActionResult, FlowResult
 from rowgate.flows.routes import Opened, open_routes, routes_of
-from rowgate.flows.tables import Discard, Kept, for_reading, published_columns, unusable
+from rowgate.flows.tables import Discard, Kept, published_columns, unusable
+from rowgate.io.places.tables.options import for_reading
 from rowgate.report.log import log, log_checks
 from rowgate.running.pending import Pending
 from rowgate.running.preparing import new_run_id
@@ -125,8 +126,8 @@ class FlowRun:
         if any(check.kind == "schema" and check.level == "error" for check in self.outcome.inputs[name].checks):
             return unusable(name, f"this input needs {name} as a table, and {name} could not be read"), {}
         location = self.routes[name].outputs.get("valid")
-        is_partly_skipped = kept.change is not None and bool(self._pending[name].judging.keeping.loaded_before)
-        if location is None or (kept.layout is not None and not is_partly_skipped):
+        lacks_older_rows = kept.change is not None and self._pending[name].judging.keeping.leaves_out_published
+        if location is None or (kept.layout is not None and not lacks_older_rows):
             return kept.frame(), kept.sensitive_columns()
         if location.scheme in ("-", "http", "https"):
             why = f"{name} was loaded before, to a place that cannot be read back as a table; --force loads it again"

@@ -23,8 +23,6 @@ from rowgate.io.places.tables.options import Change
 from rowgate.io.spill import Spill
 from rowgate.running.request import Request
 
-_WRITING = ("mode", "key")
-
 
 def tables_named(terms: Terms) -> Iterator[tuple[int, str]]:
     """Each step's index with the table it matches against."""
@@ -152,14 +150,6 @@ class _Keeping(Staged):
 
     def close(self) -> None:
         self._onward.close()
-
-
-def for_reading(written: Location) -> Location:
-    """The same place, without the options that say how it is written."""
-    place, _, query = written.address.partition("?") if written.scheme else (written.address, "", "")
-    query = "&".join(pair for pair in query.split("&") if pair.partition("=")[0] not in _WRITING)
-    options = {key: value for key, value in written.options.items() if key not in _WRITING}
-    return replace(written, address=f"{place}?{query}" if query else place, options=options)
 
 
 def published_columns(terms: Terms, folder: Path) -> dict[str, Column]:

@@ -149,6 +149,7 @@ class Judging(msgspec.Struct):
             duration(self.tables.terms.retention),
             self.stack,
             rows.batches,
+            router.plan.marks,
         )
         return leg.next_job[1].run(table, step_id(*leg.next_job))
 

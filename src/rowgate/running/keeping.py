@@ -34,7 +34,7 @@ class Keeping:
         self.memory: Memory | None = None
         self.raw_digests = bytearray()
         self.published: Run | None = None  # the run that published these inputs: this one, or one that it repeats
-        self.loaded_before: list[str] = []  # the inputs that are left out because an earlier run published them
+        self._loaded_before: list[str] = []  # the inputs that are left out because an earlier run published them
         self._terms, self._request, self._contract = terms, request, run.result.contract
         self._remembers = any(step.remembers for step in terms.steps)
         self._needs_home = request.is_replay or any(step.needs_home for step in terms.steps)
@@ -56,6 +56,14 @@ class Keeping:
         if not self._uses_home:
             return list
         return partial(_earlier, self.history, self._contract, self.run.moment, self._needs_home)
+
+    @property
+    def leaves_out_published(self) -> bool:
+        """Some of the input may be missing from the valid rows just because their destination has it already."""
+        place = self._destinations["valid"].name
+        return bool(self._loaded_before) or (
+            self._remembers and any(result.outputs.get("valid") == place for result in self.earlier())
+        )
 
     @property
     def is_replayable(self) -> bool:
@@ -169,7 +177,7 @@ class Keeping:
             else:
                 if known:
                     self._demand_same_account(digest, item.name, known)
-                    self.loaded_before.append(item.name)
+                    self._loaded_before.append(item.name)
                 cause = f"was published by run {known}" if known else f"is that of {first_names[digest]}"
                 self.run.result.notes.append(f"{item.name} is skipped: its content {cause}; --force loads it again")
         self._deliveries = list(first_names)

@@ -8,7 +8,7 @@ from pathlib import PurePath
 import msgspec
 import polars as pl
 
-from rowgate.contract.compile import first_plan
+from rowgate.contract.compile import draft_plans, first_plan
 from rowgate.engine.across import ByPartition, OverAll
 from rowgate.engine.arrival import arrive
 from rowgate.engine.plan import Drop
@@ -19,6 +19,7 @@ from rowgate.io import places
 from rowgate.io.block import Block, Source, Wanted
 from rowgate.io.places.location import Location
 from rowgate.io.places.place import Destination, Input
+from rowgate.io.places.tables.options import for_reading
 from rowgate.ledger.replays import passed_positions, raw_digests_since, replays_of
 from rowgate.ledger.runs import Run
 from rowgate.running.corrected import Corrected, is_format
@@ -29,6 +30,7 @@ from rowgate.running.respelling import as_sampled, as_written
 from rowgate.running.restoring import RestoredTable
 from rowgate.running.tables import Tables
 from rowgate.running.traces import DIGEST_BYTES
+from rowgate.steps.job import Job
 lazy from rowgate.running.mending import mended_records
 
 _PASSED = "this row has passed already"
@@ -68,7 +70,7 @@ class Replay:
         self._once = _Once(self._rows, "", "")
         self.input = replace(inputs[0], open=self._open)
         assert keeping.memory is not None
-        given = {valid.identity: _for_reading(location)} if location and valid.appends else {}
+        given = {valid.identity: for_reading(location)} if location and valid.keeps_rows else {}
         earlier = [run for first in self._firsts.values() for run in (first, *replays_of(keeping.history, first))]
         keeping.memory.also = PublishedKeys(earlier, given, keeping.memory.secret, tables.stack)
 
@@ -76,12 +78,19 @@ class Replay:
     def has_passed_rows(self) -> bool:
         return bool(self._rows["done"].is_not_null().any())
 
+    @property
+    def _numbers(self) -> list[str]:
+        types = {name: rule.value for name, one in self._tables.terms.columns.items() if (rule := one.rule("type"))}
+        return [name for name in types if types[name] in ("integer", "decimal", "float")]
+
     def router(self, sources: Sequence[Source], wanted: Wanted) -> Router:
         terms = self._tables.terms
         plan = first_plan(terms, arrive(sources, wanted, terms.extra), self._tables.surroundings())
         if plan.mistakes:
             raise self._tables.origin.error(plan.mistakes)
-        if any(map(_is_window, plan.stages())):
+        plans = draft_plans(terms, self._tables.surroundings())[1:]
+        is_in_job = any(isinstance(step, Job) and step.needs_every_row for step in terms.steps)
+        if is_in_job or any(_is_window(stage) for one in (plan, *plans) for stage in one.stages()):
             raise UsageError(
                 "the contract has an aggregate or a window, which would see only the corrected rows and so judge them"
                 " wrongly; correct the delivery and run it whole"
@@ -107,10 +116,10 @@ class Replay:
         return found
 
     def _refuse_to_replace(self, valid: Destination, location: Location | None) -> None:
-        if valid.appends or location is None or location.scheme == "-":
+        if valid.keeps_rows or location is None or location.scheme == "-":
             return
         try:
-            exists = valid.path.exists() if valid.path else bool(places.inputs(location, self._tables.stack))
+            exists = valid.path.exists() if valid.path else places.inputs(for_reading(location), self._tables.stack)
         except SurroundingsError:
             exists = False
         if exists:
@@ -161,9 +170,7 @@ class Replay:
             (item,) = places.inputs(Location(path), self._tables.stack)
             self._corrected, count = as_written(self._corrected, Corrected.read(item).unguarded())
         elif is_csv and not first.for_replay["is_json"]:  # a JSON record has its values in _raw too
-            types = {name: rule.value for name, one in self._tables.terms.columns.items() if (rule := one.rule("type"))}
-            numbers = [name for name in types if types[name] in ("integer", "decimal", "float")]
-            self._corrected, count = as_sampled(self._corrected, first.result, numbers)
+            self._corrected, count = as_sampled(self._corrected, first.result, self._numbers)
         if count:
             note = f"cells that a spreadsheet has respelt, as 007 to 7, are read as they were first rejected: {count:,}"
             self._tables.run.notes.append(note)
@@ -187,16 +194,13 @@ class Replay:
             digests = self._raw_digests(), self._keeping.run.result.contract
             source = mended_records(corrected, shape, self._tables, digests, wanted)
         else:
-            source = RestoredTable(corrected, [self._firsts[name].for_replay for name in corrected.run_ids], wanted)
+            traces = [self._firsts[name].for_replay for name in corrected.run_ids]
+            source = RestoredTable(corrected, traces, wanted, self._numbers)
         return _Sifted(source, dict(zip(corrected.lines, self._rows["done"], strict=True)))
 
     def _raw_digests(self) -> set[bytes]:
         joined = b"".join(raw_digests_since(self._keeping.history, run) for run in self._firsts.values())
         return {joined[at : at + DIGEST_BYTES] for at in range(0, len(joined), DIGEST_BYTES)}
-
-
-def _for_reading(table: Location) -> Location:
-    return replace(table, options={key: value for key, value in table.options.items() if key != "mode"})
 
 
 def _is_window(stage: object) -> bool:

@@ -1,6 +1,6 @@
 """From corrected rejects back to a table like the one that they came in."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,14 +19,17 @@ from rowgate.values.cells import Cell
 from rowgate.values.conversion import Conversion
 
 _ISO = r"^(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T[0-9:.]+)?|[0-9]{2}:[0-9]{2}:[0-9.]+)$"
+_MAYBE_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _NUMBER = r"^-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?$"
 
 
 class RestoredTable(Source):
     """Under the first input's own names and types, so that the contract reads it just as it read that."""
 
-    def __init__(self, corrected: Corrected, traces: Sequence[Mapping[str, Any]], wanted: Wanted) -> None:
-        """`traces`: those of each row's first run."""
+    def __init__(
+        self, corrected: Corrected, traces: Sequence[Mapping[str, Any]], wanted: Wanted, numbers: Container[str]
+    ) -> None:
+        """`traces`: those of each row's first run. `numbers`: the columns that the contract gives a number type."""
         shape, self.name, self._lines = traces[0], corrected.name, corrected.lines
         self.is_sheet = shape["is_sheet"]
         columns = [column for column in shape["columns"] if column["aside"]]
@@ -43,11 +46,13 @@ class RestoredTable(Source):
             own = column["name"] if own in values else own
             stored = corrected.kinds.get(column["aside"])
             values[own], kinds[own] = _typed(texts[column["name"]], stored, column, wanted.read)
+            if column["has_kinds"] and wanted.read.thousands == "." and column["name"] in numbers:
+                self._problems = self._problems.fill_null(_ambiguities(column["aside"], values[own], kinds[own]))
         known = {*ASIDE_COLUMNS, *(column["aside"] for column in columns)}
         declared = {fold(name) for names in wanted.columns.values() for name in names}
         added = [name for name in corrected.cells if name not in known]
         values = {name: corrected.cells[name] for name in added if fold(name) in declared} | values
-        if left_out := [name for name in added if name not in values]:
+        if left_out := [name for name in added if name not in values and corrected.cells[name].count()]:
             self.notes = [f"{self.name}: {', '.join(left_out)} was not among the rejects, and is left out"]
         self._values = pl.DataFrame(values)
         self._kinds = {name: kind for name, kind in kinds.items() if kind is not None}
@@ -119,8 +124,19 @@ def _typed(
     if column["has_kinds"]:
         kinds = kinds.set(text.str.contains(_ISO).fill_null(False), int(Cell.MOMENT))
         if read.decimal != ".":
-            is_grouped = text.str.contains(r"\.[0-9]{3}$") & (read.thousands == ".")
+            is_grouped = text.str.contains(_MAYBE_GROUPED) & (read.thousands == ".")
             kinds = kinds.set((text.str.contains(_NUMBER) & ~is_grouped).fill_null(False), int(Cell.NUMBER))
     elif stored is None:
         return text, None
     return text, kinds if stored is None else kinds.zip_with(stored.fill_null(0) == int(Cell.TEXT), stored)
+
+
+def _ambiguities(name: str, text: pl.Series, kinds: pl.Series | None) -> pl.Series:
+    """Where the input had both stored numbers and text, the rejects spell 1.234 and a grouped 1234 alike."""
+    assert kinds is not None
+    problem = (
+        f"{name} has a point before three digits, which may be a stored fraction or a thousands mark;"
+        " write it with the decimal mark, or with no mark"
+    )
+    is_ambiguous = (text.str.contains(_MAYBE_GROUPED) & (kinds == int(Cell.TEXT))).fill_null(False)
+    return text.clear(len(text)).set(is_ambiguous, problem)

@@ -130,7 +130,9 @@ class Tables:
             if tally.rows.rejected:
                 first = tally.samples[0]
                 bad = f"{tally.rows.rejected:,} bad row{'s' * (tally.rows.rejected > 1)}"
-                raise DataError(
-                    f"the table {name} has {bad}, so matches cannot be trusted. {first.place}: {first.reasons}"
-                )
+                why = first.reasons
+                if any(column.sensitive for column in self.terms.columns.values()):  # its keys may be those values
+                    failed = [check for check, (place, _) in tally.examples.items() if place == first.place]
+                    why = f"it fails {', '.join(failed)}"
+                raise DataError(f"the table {name} has {bad}, so matches cannot be trusted. {first.place}: {why}")
             return rows.frame().rechunk(), pl.concat(rows.kinds) if rows.kinds else None, router.plan

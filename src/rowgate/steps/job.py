@@ -32,6 +32,7 @@ class JobInput(msgspec.Struct, frozen=True):
     retention: dt.timedelta
     stack: ExitStack  # ends with the run
     batches: Callable[[], Iterator[Batch]]  # the same rows, with the stored types of JSON and Excel cells
+    marks: tuple[str, str | None]  # the input's decimal and thousands marks
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Job(Judged, Step):
     def crosses_rows(self) -> bool:
         """What it makes of a row may depend on other rows, so it must see the whole input at once."""
         return True
+
+    @property
+    def needs_every_row(self) -> bool:
+        """It is known to make wrong rows of a part of its input. Of a program, nobody knows."""
+        return False
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         yield from super().mistakes()

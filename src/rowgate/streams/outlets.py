@@ -33,8 +33,7 @@ def outlet(role: str, location: Location) -> Outlet:
             raise UsageError(f"{file.name}: CSV would not keep the failover records byte for byte; end it in .jsonl")
         return file
     place = places.destination(location)
-    change = getattr(place, "change", None)
-    if not (place.appends or (change and change.mode == "upsert")):
+    if not place.keeps_rows:
         raise UsageError(f"{place.name}: each batch would replace the one before; choose a place that appends")
     return place
 

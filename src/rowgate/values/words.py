@@ -24,7 +24,9 @@ class TextRule(Rule):
         return text
 
     def from_typed(self, value: pl.Expr, source: pl.DataType) -> pl.Expr:
-        return as_text(value, source)
+        text = as_text(value, source)
+        # In pandas a column of ids is float as soon as it has a gap. A workbook's 5012 is 5012 too.
+        return text.str.strip_suffix(".0") if source.is_float() else text
 
     def from_number(self, digits: pl.Expr) -> pl.Expr:
         return digits

@@ -81,6 +81,12 @@ class Destination:
         return str(self.path.resolve()) if self.path else self.name
 
     @property
+    def keeps_rows(self) -> bool:
+        """Publishing appends to what is there, or updates it by key."""
+        change = getattr(self, "change", None)
+        return self.appends or (change is not None and change.mode == "upsert")
+
+    @property
     def login(self) -> Login | None:
         return None
 

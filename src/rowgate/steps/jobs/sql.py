@@ -38,6 +38,12 @@ class Sql(Job):
         except Invalid:
             return True
 
+    @property
+    def needs_every_row(self) -> bool:
+        tree = reading.parse(self.sql).copy()
+        tree.set("order", None)
+        return not reading.is_row_wise(tree)
+
     def _tables_read(self, around: Surroundings) -> Sequence[str]:
         names = reading.tables_in(reading.parse(self.sql))
         found = match(around.table_names, {name: (name,) for name in names if fold(name) != reading.INPUT})
@@ -56,7 +62,7 @@ class Sql(Job):
         columns = {name: value.dtype for name, value in plan.columns.items()}
         if any(check.terms.action == "flag" for check in plan.checks):
             columns[FLAGS] = pl.String()
-        query = Query(dt.datetime.now(dt.UTC))
+        query = Query(dt.datetime.now(dt.UTC), plan.marks)
         query.add_table(reading.INPUT, pl.Schema(columns), list)
         for name in self._tables_read(around):
             if table := plan.table(name):
@@ -67,7 +73,7 @@ class Sql(Job):
             raise Invalid(f"the query cannot be run: {str(error).splitlines()[0]}") from None
 
     def run(self, table: JobInput, name: str) -> Source:
-        call, query = Call(self, table, name, self.sql), Query(table.run.now)
+        call, query = Call(self, table, name, self.sql), Query(table.run.now, table.marks)
         query.add_table(reading.INPUT, table.schema, table.frames)
         batches: dict[str, Batches] = {reading.INPUT: table.batches}
         for other in self._tables_read(table.surroundings):

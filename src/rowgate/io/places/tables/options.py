@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from copy import replace
 from typing import Any
 from urllib.parse import quote, unquote
 lazy import hashlib
@@ -24,6 +25,15 @@ def split(location: Location) -> tuple[str, dict[str, Any]]:
     if not all(re.fullmatch(r"\w+", key) and equals for key, equals, _ in pairs):
         raise unreadable(location)
     return place, {key: unquote(value) for key, _, value in pairs} | dict(location.options)
+
+
+def for_reading(written: Location) -> Location:
+    """The same place, without the options that say how it is written."""
+    only_writing = set(WRITING).difference(READING)
+    place, _, query = written.address.partition("?") if written.scheme else (written.address, "", "")
+    query = "&".join(pair for pair in query.split("&") if pair.partition("=")[0] not in only_writing)
+    options = {key: value for key, value in written.options.items() if key not in only_writing}
+    return replace(written, address=f"{place}?{query}" if query else place, options=options)
 
 
 def unreadable(location: Location) -> UsageError:

@@ -28,6 +28,7 @@ class Query(msgspec.Struct):
     """What all parts of one query share."""
 
     now: dt.datetime
+    marks: tuple[str, str | None]
     tables: dict[str, Callable[[], Relation]] = {}
     terms: dict[str, Term] = {}  # by slot
     origins: dict[str, tuple[str, str]] = {}  # by slot: the table and column whose values it holds unchanged
@@ -83,6 +84,10 @@ class Relation:
     @property
     def now(self) -> pl.Expr:
         return pl.lit(self.query.now, kinds.TIMESTAMP)
+
+    @property
+    def marks(self) -> tuple[str, str | None]:
+        return self.query.marks
 
     def column(self, name: str) -> Term:
         return self.query.terms[name]
