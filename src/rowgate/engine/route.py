@@ -121,7 +121,10 @@ class Router:
         failing = frame[self._failing]
         if self.plan.arrival.is_in_memory or failing.sum() > _MANY * frame.height:
             return frame.filter(failing)
-        return frame[failing.arg_true()]  # slower, but it lets go of the other rows' text
+        few = frame[failing.arg_true()]
+        # Text that is picked from one chunk would keep all of that chunk's text in memory.
+        shared = [cells.name for cells in frame.get_columns() if cells.dtype == pl.String and cells.n_chunks() == 1]
+        return few.with_columns([few[name] + "" for name in shared])
 
     def cells_at_fault(self, rejected: pl.DataFrame, checks: Sequence[Check]) -> list[list[str]]:
         """For each rejected row, the columns that its failed checks read."""

@@ -43,3 +43,13 @@ def bytes_of(rows: pl.Series, width: int) -> NDArray[np.uint8]:
     array = _array(rows)
     start = array.child(0).offset + array.offset * width
     return np.frombuffer(array.child(0).view().buffer(1), np.uint8)[start : start + array.length * width]
+
+
+def cut_out(text: NDArray[np.uint8], starts: NDArray[np.int64], ends: NDArray[np.int64]) -> pl.Series:
+    """Ranges of UTF-8 that are in order and split no character. To Arrow, the gaps between them are texts too."""
+    edges = np.zeros(2 * len(starts) + 1, np.int64)
+    edges[1::2], edges[2::2] = starts, ends
+    array = nanoarrow.c_array_from_buffers(
+        nanoarrow.large_string(), len(edges) - 1, [None, edges, text], validation_level="none"
+    )
+    return pl.Series(array).gather_every(2, 1)

@@ -10,13 +10,15 @@ import polars as pl
 
 from rowgate.errors import DataError
 from rowgate.io.block import MAX_RECORD_BYTES, Block, ColumnsGrew, Source, Wanted
-from rowgate.io.formats.json.cells import Header, Spread, TooManyKeys
+from rowgate.io.formats.json.cells import Header, Spread
 from rowgate.io.formats.json.layout import Sieve, well_formed
+from rowgate.io.formats.json.members import TooManyKeys
 from rowgate.io.formats.json.syntax import MAX_DEPTH, TooDeep, problem_of
 
 SPACE = " \t\r\n"
 # Records with few keys each, out of very many, would make a block of mostly nulls that outgrows memory.
 _MAX_CELLS = 2_000_000
+_BLOCK_SHARE = 2 / 3  # spreading records takes more memory than splitting lines does
 
 
 class Cut(msgspec.Struct, frozen=True):
@@ -47,7 +49,7 @@ class JsonSource(Source):
         self.name = name
         self._wanted, self._cut = wanted, cut
         self._sieve = Sieve(lambda layout: [well_formed(layout)])
-        self._block_bytes = wanted.block_bytes
+        self._usual_bytes = self._block_bytes = max(int(wanted.block_bytes * _BLOCK_SHARE), 1)
         self._scanning = threading.Lock()
         self._is_complete = False
         self.columns = dict.fromkeys(wanted.columns, pl.String())
@@ -61,7 +63,7 @@ class JsonSource(Source):
     def _find_columns(self, whole_input: bool) -> None:
         header, records = Header(self._wanted.columns), 0
         try:
-            for cut in self._cut(self._wanted.block_bytes):
+            for cut in self._cut(self._usual_bytes):
                 sound = self._check(cut)[1]
                 header.add(Spread(sound, self._wanted.columns))
                 records = max(records, len(sound))
@@ -71,7 +73,7 @@ class JsonSource(Source):
             raise TooManyKeys(self.name) from None
         self.columns = dict.fromkeys(header.names(), pl.String())
         if (cells := records * len(self.columns)) > _MAX_CELLS:
-            self._block_bytes = max(self._wanted.block_bytes * _MAX_CELLS // cells, 1)
+            self._block_bytes = max(self._usual_bytes * _MAX_CELLS // cells, 1)
 
     def _block(self, cut: Cut, columns: dict[str, None]) -> Block:
         block, sound = self._check(cut)
