@@ -17,5 +17,5 @@ def on_feed(rejects: int | None, source: str = "feed.csv", name: str = "rowgate"
     return rowgate("run", "transactions.yaml", source, *OUTPUTS, name=name, rejects=rejects)
 
 
-def peer_on_feed(library: str, rejects: int, name: str | None = None) -> Contender:
-    return peer(name or library, f"transactions_{library}.py", "feed.csv", "out/ok.csv", "out/bad.csv", rejects=rejects)
+def peer_on_feed(library: str, rejects: int, name: str | None = None, source: str = "feed.csv") -> Contender:
+    return peer(name or library, f"transactions_{library}.py", source, "out/ok.csv", "out/bad.csv", rejects=rejects)

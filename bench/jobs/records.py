@@ -1,8 +1,8 @@
-"""JSON lines against a JSON Schema, beside a plain loop over the same validator."""
+"""JSON lines under the main job's contract; and against a JSON Schema, beside a plain loop over the same validator."""
 
 import json
 
-from feed import make_feed
+from feed import make_feed, on_feed, peer_on_feed
 from harness import Bench, peer, rowgate
 
 SCHEMA = {
@@ -25,8 +25,13 @@ SCHEMA = {
 
 def run(bench: Bench) -> None:
     rows = bench.rows(2_000_000)
-    make_feed(bench, rows)
+    ours, theirs = make_feed(bench, rows)
     bench.make("respell.py", "feed.csv", "json", "feed.jsonl")
+    bench.compare(
+        f"JSON lines to CSV, {rows:,} records",
+        on_feed(ours, "feed.jsonl"),
+        peer_on_feed("dataframely", theirs, source="feed.jsonl"),
+    )
     (bench.folder / "schema.json").write_text(json.dumps(SCHEMA))
     (bench.folder / "contract.yaml").write_text("json_schema: schema.json")
     (bench.folder / "out").mkdir(exist_ok=True)

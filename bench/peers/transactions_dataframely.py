@@ -1,4 +1,4 @@
-"""The main job in dataframely: `INPUT VALID REJECTED.csv`, CSV or Parquet.
+"""The main job in dataframely: `INPUT VALID REJECTED.csv`, CSV, JSON Lines or Parquet.
 
 It rejects every copy of a repeated id, so its count is a little above rowgate's.
 """
@@ -39,9 +39,8 @@ if __name__ == "__main__":
         valid.write_parquet(valid_path, compression_level=1)
     else:
         dates = pl.col("txn_date", "ship_date").str.to_date("%Y-%m-%d", strict=False)
-        valid, failures = Transactions.filter(
-            pl.scan_csv(source, infer_schema=False).with_columns(dates).collect(), cast=True
-        )
+        rows = pl.scan_ndjson(source) if source.suffix == ".jsonl" else pl.scan_csv(source, infer_schema=False)
+        valid, failures = Transactions.filter(rows.with_columns(dates).collect(), cast=True)
         valid.write_csv(valid_path)
     failures.details().write_csv(rejected_path)
     print(len(failures))
