@@ -12,6 +12,7 @@ from servers.postgres import postgres
 from rowgate import SurroundingsError, UsageError, load
 from rowgate.flows import load_flow
 from rowgate.io.places import local
+from rowgate.ledger.runs import History
 
 PEOPLE = {
     "name": "people",
@@ -204,3 +205,39 @@ def test_rows_that_an_input_leaves_out_as_remembered_are_still_in_its_table():
     Path("bills.csv").write_text("id\np1\np4\n")
     flow.run()
     assert loaded() == [("p1", 30), ("p1", 30), ("p4", 40)]
+
+
+def with_job():
+    Path("cards.csv").write_text("id,card,most\n1,SECRET,9.50\n")
+    columns = {"card": {"sensitive": True}, "most": {"type": "decimal", "scale": 2}}
+    cards = {"name": "cards", "columns": columns, "steps": [{"sql": "select id, card as pan, most from input"}]}
+    checks = [{"check": "most > 5"}, {"check": "pan = bill", "action": "flag"}]
+    bills = {"name": "bills", "steps": [{"lookup": {"table": "cards", "by": "id", "take": ["pan", "most"]}}, *checks]}
+    inputs = {
+        "cards": {"contract": cards, "from": "cards.csv", "valid": f"{DATABASE}cards", "rejected": "c.csv"},
+        "bills": {"contract": bills, "from": "bills.csv", "valid": "bills.out.csv"},
+    }
+    return load_flow({"inputs": inputs})
+
+
+def test_a_skipped_input_keeps_the_types_and_secrets_that_its_job_gave():
+    Path("bills.csv").write_text("id,bill\n1,A\n")
+    first, second = with_job().run(), with_job().run()
+    assert (second.inputs["cards"].status, second.inputs["bills"].rows) == ("skipped", first.inputs["bills"].rows)
+    assert "pan is •••" in json.dumps(second.to_dict(), ensure_ascii=False)
+
+
+def test_a_skipped_input_whose_secrets_nobody_knows_any_more_is_no_table():
+    Path("bills.csv").write_text("id,bill\n1,A\n")
+    with_job().run()
+    History().prune("1ms")
+    told = json.dumps(with_job().run().to_dict())
+    assert "--force loads it again" in told and "SECRET" not in told
+
+
+def test_a_replay_masks_what_the_flow_masked():
+    Path("bills.csv").write_text("id\np1\np3\n")
+    nightly().run()
+    alone = load(BILLS | {"tables": {"people": {"from": "people.out.csv", "columns": {"age": "integer"}}}})
+    result = alone.replay("b.csv", valid="late.csv")
+    assert result.rows.rejected == 1 and "9898989" not in json.dumps(result.to_dict())

@@ -87,3 +87,10 @@ def test_an_older_home_is_migrated(home, monkeypatch):
         assert ledger.execute(
             "SELECT user_version, (SELECT count(*) FROM later) FROM pragma_user_version"
         ).fetchone() == (len(database.MIGRATIONS) + 1, 0)
+
+
+def test_checks_of_a_sample_do_not_move_what_a_run_is_measured_against():
+    contract = rowgate.load({"name": "feed", "steps": [{"measure": "count(*)", "change_above": "30%"}]})
+    whole, sample = (pl.DataFrame({"n": range(count)}) for count in (100, 72))
+    results = [contract.run(whole), contract.check(sample), contract.check(sample), contract.run(whole)]
+    assert [result.status for result in results] == ["passed"] * 4

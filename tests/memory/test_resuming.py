@@ -106,6 +106,17 @@ def test_a_row_that_the_api_took_in_a_replay_has_passed_whatever_the_contract_sa
     assert taken(server) == [1, 2, 3, 4]
 
 
+def test_remembered_keys_hold_against_an_interrupted_delivery(server):
+    steps = [{"unique": {"by": "n", "remember": "9d"}}]
+    Path("a.csv").write_text("n\n2\n5\n")
+    interrupt(server, steps=steps)
+    with pytest.raises(rowgate.UsageError, match=r"may have a part of b.csv"):
+        send(server, "a.csv", steps=steps)
+    send(server, steps=steps)
+    send(server, "a.csv", steps=steps)
+    assert taken(server) == [1, 2, 3, 4, 5]
+
+
 def job(query):
     return {"steps": [{"sql": query}]}
 

@@ -251,6 +251,18 @@ def test_types_and_odd_names_pass_through(spark):
     assert "unused" not in rowgate.run({"steps": [{"drop_empty_columns": True}]}, frame).valid.columns
 
 
+def test_a_null_record_may_have_fields_that_cannot_be_null(spark):
+    frame = spark.sql("select if(id > 0, named_struct('a', id, 'variant', 'x'), null) record from range(2)")
+    valid = rowgate.run({"columns": {"record": "json"}}, frame).valid
+    assert [row.record for row in valid.collect()] == [None, '{"a":1,"variant":"x"}']
+
+
+@pytest.mark.parametrize("column", [{"v": "json"}, {"a": {"from": "v.a", "optional": True}}])
+def test_a_variant_is_not_checked_as_its_bytes(spark, column):
+    with pytest.raises(rowgate.UsageError, match=r"v holds variants.*to_json"):
+        rowgate.run({"columns": column}, spark.sql("select parse_json('[1]') v"))
+
+
 def test_a_source_that_differs_each_time_and_is_retried_is_kept_once(spark):
     def failing_once(batches):
         yield from batches

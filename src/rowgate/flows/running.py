@@ -14,7 +14,7 @@ from rowgate.errors import Invalid, Mistake, SurroundingsError, UsageError
 from rowgate.flows.actions import Action, filled
 from rowgate.flows.result import ActionResult, FlowResult
 from rowgate.flows.routes import Opened, open_routes, routes_of
-from rowgate.flows.tables import Discard, Kept, published_columns, unusable
+from rowgate.flows.tables import Discard, Kept, may_hide_secrets, published_columns, unusable
 from rowgate.io.places.tables.options import for_reading
 from rowgate.report.log import log, log_checks
 from rowgate.running.pending import Pending
@@ -126,13 +126,18 @@ class FlowRun:
         if any(check.kind == "schema" and check.level == "error" for check in self.outcome.inputs[name].checks):
             return unusable(name, f"this input needs {name} as a table, and {name} could not be read"), {}
         location = self.routes[name].outputs.get("valid")
-        lacks_older_rows = kept.change is not None and self._pending[name].judging.keeping.leaves_out_published
+        keeping = self._pending[name].judging.keeping
+        lacks_older_rows = kept.change is not None and keeping.leaves_out_published
         if location is None or (kept.layout is not None and not lacks_older_rows):
             return kept.frame(), kept.sensitive_columns()
         if location.scheme in ("-", "http", "https"):
             why = f"{name} was loaded before, to a place that cannot be read back as a table; --force loads it again"
             return unusable(name, why), {}
-        columns = published_columns(contract, contract.origin.folder)
+        noted = keeping.columns_published
+        if not noted and may_hide_secrets(contract, self.flow.contracts.values()):
+            why = f"{name} was loaded by a run that is pruned, and only that knew which of its columns are sensitive"
+            return unusable(name, f"{why}; --force loads it again"), {}
+        columns = published_columns(contract, contract.origin.folder, noted)
         if kept.layout is None:
             return for_reading(location), columns
         return kept.after(for_reading(location), columns), kept.sensitive_columns()

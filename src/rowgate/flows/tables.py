@@ -1,8 +1,7 @@
 """An earlier input's valid rows as a later one's table."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from copy import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,6 +21,7 @@ from rowgate.io.places.place import Copies, Destination, Input, Login, Staged
 from rowgate.io.places.tables.options import Change
 from rowgate.io.spill import Spill
 from rowgate.running.request import Request
+from rowgate.running.traces import column_terms
 
 
 def tables_named(terms: Terms) -> Iterator[tuple[int, str]]:
@@ -106,7 +106,7 @@ class Kept(Destination):
 
     def sensitive_columns(self) -> dict[str, Column]:
         assert self.layout is not None
-        return {name: _column(self.layout.schema[name], True) for name in self.layout.sensitive}
+        return {name: Column(**column_terms(self.layout.schema[name], True)) for name in self.layout.sensitive}
 
     def close(self) -> None:
         self._rows.close()
@@ -152,22 +152,22 @@ class _Keeping(Staged):
         self._onward.close()
 
 
-def published_columns(terms: Terms, folder: Path) -> dict[str, Column]:
-    """What a contract's valid rows are known to hold, so that they keep their types when read back from text."""
+def published_columns(terms: Terms, folder: Path, noted: Mapping[str, Mapping[str, Any]]) -> dict[str, Column]:
+    """What valid rows hold, for reading them back: as their run noted it, or as far as the contract shows it."""
     plan = first_plan(terms, draft_arrival(terms.columns), Surroundings(folder, list(terms.tables)), is_draft=True)
     has_job = len(legs_of(terms)) > 1
-    return {
-        name: replace(_column(pl.String() if has_job else value.dtype, value.sensitive), optional=True)
+    known = {
+        name: column_terms(pl.String() if has_job else value.dtype, value.sensitive)
         for name, value in plan.columns.items()
         if value.sensitive or (value.is_known and not has_job)
     }
+    for name, own in noted.items():
+        known[name] = {**own, "sensitive": own["sensitive"] or known.get(name, own)["sensitive"]}
+    return {name: Column(**own, optional=True) for name, own in known.items()}
 
 
-def _column(dtype: pl.DataType, sensitive: bool) -> Column:
-    if isinstance(dtype, pl.Decimal):
-        return Column(type="decimal", scale=dtype.scale, sensitive=sensitive)
-    if isinstance(dtype, pl.Datetime):
-        return Column(type="timestamp" if dtype.time_zone else "datetime", sensitive=sensitive)
-    plain: dict[Any, Any] = {pl.Boolean: "boolean", pl.Date: "date", pl.Time: "time"}
-    name: Any = "integer" if dtype.is_integer() else "float" if dtype.is_float() else plain.get(type(dtype), "text")
-    return Column(type=name, sensitive=sensitive)
+def may_hide_secrets(terms: Terms, flow: Iterable[Terms]) -> bool:
+    """Which of its columns are sensitive shows only in a run, as a job or a table may bring in such values."""
+    declared = [own for other in flow for own in (other.columns, *(table.columns for table in other.tables.values()))]
+    has_secrets = any(column.sensitive for columns in declared for column in columns.values())
+    return has_secrets and (len(legs_of(terms)) > 1 or any(tables_named(terms)))

@@ -38,13 +38,11 @@ class Deliveries(msgspec.Struct, frozen=True):
         with connected(self.home) as database:
             return {row[0] for row in database.execute(query, (self.contract, self.destination, digest))}
 
-    def unfinished(self, digests: Sequence[str]) -> list[Unfinished]:
-        """Those that hold any of these inputs."""
+    def unfinished(self) -> list[Unfinished]:
         query = "SELECT name, reading, inputs FROM unfinished WHERE contract = ? AND destination = ?"
         with connected(self.home) as database:
             rows = database.execute(query, (self.contract, self.destination)).fetchall()
-        found = [Unfinished(name, reading, json.loads(inputs)) for name, reading, inputs in rows]
-        return [one for one in found if any(digest in digests for digest, _ in one.inputs)]
+        return [Unfinished(name, reading, json.loads(inputs)) for name, reading, inputs in rows]
 
     def begin(self, delivery: Unfinished, replaced: Sequence[Unfinished]) -> None:
         row = delivery.name, self.contract, self.destination, delivery.reading, json.dumps(delivery.inputs)

@@ -44,6 +44,7 @@ class Run:
     token: str = field(default_factory=lambda: os.urandom(12).hex(), repr=False)  # users can give two runs one id
     moment: int = field(default_factory=lambda: moment_of(dt.datetime.now(dt.UTC)), repr=False)
     for_replay: dict[str, Any] = field(default_factory=dict, repr=False)  # how its input was laid out
+    columns: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)  # of its valid rows
     remembered: list[str] = field(default_factory=list, repr=False)  # the columns whose keys it filed
     stamps: dict[str, list[int]] = field(default_factory=dict, repr=False)  # of the outputs that are local files
     is_forced: bool = field(default=False, repr=False)
@@ -113,10 +114,11 @@ class History:
         with connected(self.home, writes=True) as database:
             insert(database, run, raw_digests)
 
-    def earlier(self, contract: str, before: int) -> list[Result]:
-        """The recent runs that judged a whole delivery, newest first."""
-        judged = "command NOT IN ('replay', 'stream') AND state NOT IN ('skipped', 'interrupted')"
-        runs = self.where(f"contract = ? AND moment < ? AND {judged}", contract, before, limit=_EARLIER_RUNS)
+    def earlier(self, contract: str, before: int, command: Command) -> list[Result]:
+        """The recent runs that judged a whole delivery, newest first. Checks, being trials, count for checks alone."""
+        judged = "command IN ('run', ?) AND state NOT IN ('skipped', 'interrupted')"
+        also = "check" if command == "check" else "run"
+        runs = self.where(f"contract = ? AND moment < ? AND {judged}", contract, before, also, limit=_EARLIER_RUNS)
         return [run.result for run in runs]
 
     def prune(self, older_than: str | dt.timedelta, contract: str | None = None) -> int:
@@ -142,5 +144,5 @@ class History:
             rows = database.execute(query, values).fetchall()
         runs = [Run.from_stored(json.loads(record) | {"resolved": resolved}) for record, resolved in rows]
         for run in runs:
-            run.result.earlier = partial(self.earlier, run.result.contract, run.moment)
+            run.result.earlier = partial(self.earlier, run.result.contract, run.moment, run.command)
         return runs

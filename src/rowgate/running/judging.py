@@ -22,7 +22,7 @@ from rowgate.running.plans import checked
 from rowgate.running.request import Progress, Request
 from rowgate.running.sent import WithoutTaken
 from rowgate.running.tables import Tables
-from rowgate.running.traces import NotingRaws, traces_of
+from rowgate.running.traces import NotingRaws, column_terms, traces_of
 from rowgate.settings import duration
 from rowgate.steps.job import JobInput
 lazy from rowgate.running.replay import Replay
@@ -82,12 +82,15 @@ class Judging(msgspec.Struct):
             if any(map(len, spared)):
                 self._count_as_delivered(pl.concat(spared), result)
             if is_first and keeping.is_replayable:
-                keeping.run.for_replay = traces_of(router.plan, sources, tally.rows.read)
+                keeping.run.for_replay = traces_of(terms, router.plan, sources, tally.rows.read)
             if following:
                 sources = [self._run_job(leg, router, for_job, result)]
                 arrival = arrive(sources, Wanted(), has_lines=False)
                 plan = later_plan(terms, following, arrival, router.plan, self.tables.surroundings())
                 router = checked(plan, self.tables.origin)
+        if self.keeping.is_replayable:
+            columns = router.plan.columns.items()
+            self.keeping.run.columns = {name: column_terms(value.dtype, value.sensitive) for name, value in columns}
         self.outputs.release(router, whole_records=wanted.whole_records)
         if self.replay:
             run.findings[:] = map(_not_for_corrections, run.findings)

@@ -18,7 +18,7 @@ from rowgate.ledger import journal
 from rowgate.ledger.database import connected
 from rowgate.ledger.deliveries import SENDING, Deliveries
 from rowgate.ledger.home import Home, short_digest
-from rowgate.ledger.runs import History, Run, State, mark_told
+from rowgate.ledger.runs import Command, History, Run, State, mark_told
 from rowgate.ledger.staging import expire
 from rowgate.ledger.turns import take_turn
 from rowgate.result import Result
@@ -55,7 +55,7 @@ class Keeping:
         """Holds on to nothing of this run, since the result outlives it."""
         if not self._uses_home:
             return list
-        return partial(_earlier, self.history, self._contract, self.run.moment, self._needs_home)
+        return partial(_earlier, self.history, self._contract, self.run.moment, self.run.command, self._needs_home)
 
     @property
     def leaves_out_published(self) -> bool:
@@ -64,6 +64,13 @@ class Keeping:
         return bool(self._loaded_before) or (
             self._remembers and any(result.outputs.get("valid") == place for result in self.earlier())
         )
+
+    @property
+    def columns_published(self) -> dict[str, dict[str, Any]]:
+        """Those of this run's valid rows, or else of the last that went to the same place. Empty once it is pruned."""
+        if self.run.columns:
+            return self.run.columns
+        return next((run.columns for run in self._published("moment < ?", self.run.moment)), {})
 
     @property
     def is_replayable(self) -> bool:
@@ -145,7 +152,7 @@ class Keeping:
             with suppress(SurroundingsError):
                 mark_told(self.home, self.published)
 
-    def _published(self, condition: str, value: str | None) -> list[Run]:
+    def _published(self, condition: str, value: object) -> list[Run]:
         condition = f"({condition}) AND contract = ? AND command = ? AND state = 'published'"
         try:
             runs = self.history.where(condition, value, self._contract, self.run.command)
@@ -208,7 +215,9 @@ class Keeping:
         """Gives the inputs in the order to read them. `replayed`: the token of the run whose rejects they are."""
         valid, request, read = self._destinations.get("valid"), self._request, self._terms.read
         if valid and valid.may_refuse and self._knows_deliveries:
-            self._sending, inputs = resume(valid, inputs, read, self._known, force=request.force)
+            self._sending, inputs = resume(
+                valid, inputs, read, self._known, force=request.force, remembers=self._remembers
+            )
         elif valid and valid.may_refuse:
             content = [replayed] if replayed else [reading_of(read), *(item.digest().hex() for item in inputs)]
             again = [self.run.result.run_id] if request.force else []
@@ -280,9 +289,9 @@ def fingerprint(terms: Terms) -> str:
     return short_digest(json.dumps(terms.given(), default=plain, skipkeys=True))
 
 
-def _earlier(history: History, contract: str, before: int, is_needed: bool) -> list[Result]:
+def _earlier(history: History, contract: str, before: int, command: Command, is_needed: bool) -> list[Result]:
     try:
-        return history.earlier(contract, before)
+        return history.earlier(contract, before, command)
     except SurroundingsError:
         if is_needed:
             raise

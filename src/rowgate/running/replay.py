@@ -1,6 +1,6 @@
 """A replay: corrected rejects go through the contract again, and each passes at most once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import replace
 from functools import partial
 from pathlib import PurePath
@@ -8,7 +8,9 @@ from pathlib import PurePath
 import msgspec
 import polars as pl
 
+from rowgate.contract.column import Column
 from rowgate.contract.compile import draft_plans, first_plan
+from rowgate.contract.model import Terms
 from rowgate.engine.across import ByPartition, OverAll
 from rowgate.engine.arrival import arrive
 from rowgate.engine.plan import Drop
@@ -60,6 +62,8 @@ class Replay:
         if valid.may_refuse and len(self._firsts) > 1:  # it knows a row by its position, which two runs can share
             raise UsageError(f"{corrected.name} mixes rejects of several runs; replay them to an API one run at a time")
         self.first_token = first.token
+        for run in self._firsts.values():
+            tables.terms = _with_sensitive(tables.terms, run.for_replay.get("sensitive", {}))
         # An apostrophe that guards a formula in CSV stays in the cell when that is saved as a workbook.
         was_csv = is_format(PurePath(first.places.get("rejected", "")).suffix, "csv")
         is_guarded = is_format(inputs[0].suffix, "csv") or (was_csv and is_format(inputs[0].suffix, "excel"))
@@ -201,6 +205,16 @@ class Replay:
     def _raw_digests(self) -> set[bytes]:
         joined = b"".join(raw_digests_since(self._keeping.history, run) for run in self._firsts.values())
         return {joined[at : at + DIGEST_BYTES] for at in range(0, len(joined), DIGEST_BYTES)}
+
+
+def _with_sensitive(terms: Terms, names: Mapping[str, Sequence[str]]) -> Terms:
+    """What the first run masked of its tables stays masked."""
+    tables = dict(terms.tables)
+    for name in filter(names.get, terms.tables):
+        table = tables[name]
+        hidden = {own: replace(table.columns.get(own, Column(optional=True)), sensitive=True) for own in names[name]}
+        tables[name] = replace(table, columns={**table.columns, **hidden})
+    return replace(terms, tables=tables) if any(names.values()) else terms
 
 
 def _is_window(stage: object) -> bool:

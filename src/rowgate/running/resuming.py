@@ -18,11 +18,12 @@ def reading_of(read: Read) -> str:
 
 
 def resume(
-    valid: Destination, inputs: Sequence[Input], read: Read, known: Deliveries, *, force: bool
+    valid: Destination, inputs: Sequence[Input], read: Read, known: Deliveries, *, force: bool, remembers: bool
 ) -> tuple[str, list[Input]]:
     """The delivery's name, and its inputs in the order to send: those of an earlier try first, as it had them."""
     digests, reading = [item.digest().hex() for item in inputs], reading_of(read)
-    begun = known.unfinished(digests)
+    # The keys of a delivery are remembered once it is finished, so until then any other could repeat them.
+    begun = [one for one in known.unfinished() if remembers or any(digest in digests for digest, _ in one.inputs)]
     order = _continuing(begun[0], digests) if len(begun) == 1 and begun[0].reading == reading else None
     if order:
         name = begun[0].name

@@ -1,4 +1,4 @@
-"""What a run with rejects leaves in its record, so that a replay can read them as their input was read."""
+"""What a run leaves in its record, so that its rejects and its valid rows can be read again as they were meant."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ lazy from hashlib import blake2s
 
 import polars as pl
 
+from rowgate.contract.model import Terms
 from rowgate.engine.plan import Plan
 from rowgate.engine.route import aside_name
 from rowgate.io.block import Batch, Source
@@ -16,7 +17,7 @@ from rowgate.values.spelling import type_name
 DIGEST_BYTES = 8
 
 
-def traces_of(plan: Plan, sources: Sequence[Source], rows: int) -> dict[str, Any]:
+def traces_of(terms: Terms, plan: Plan, sources: Sequence[Source], rows: int) -> dict[str, Any]:
     """JSON values. `rows` were read before any job."""
     arrival = plan.arrival
     asides = {value.slot: aside_name(name) for name, value in plan.arrived.items()}
@@ -36,7 +37,20 @@ def traces_of(plan: Plan, sources: Sequence[Source], rows: int) -> dict[str, Any
         "is_sheet": arrival.is_sheet,
         "columns": columns,
         "inputs": [{"name": source.name, **_layout_of(source)} for source in sources],
+        # A flow marks these for a table that is an earlier input, so the contract's own file may not.
+        "sensitive": {
+            name: [own for own, column in table.columns.items() if column.sensitive]
+            for name, table in terms.tables.items()
+        },
     }
+
+
+def column_terms(dtype: pl.DataType, sensitive: bool) -> dict[str, Any]:
+    """The keys of a column that reads such values back from text. JSON values."""
+    if isinstance(dtype, pl.Decimal):
+        return {"type": "decimal", "scale": dtype.scale, "sensitive": sensitive}
+    is_typed = dtype.is_numeric() or dtype.base_type() in (pl.Boolean, pl.Date, pl.Time, pl.Datetime)
+    return {"type": type_name(dtype) if is_typed else "text", "sensitive": sensitive}
 
 
 def _type_of(dtype: pl.DataType) -> list[Any]:

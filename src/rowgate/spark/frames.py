@@ -1,5 +1,6 @@
 """Spark DataFrames in and out."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial, reduce
 from itertools import accumulate
@@ -16,6 +17,7 @@ from pyspark.sql.types import DataType, StructField, StructType
 from rowgate.errors import DataError, UsageError
 from rowgate.io.block import BLOCK_BYTES, Block, Source, Wanted
 from rowgate.io.formats.columnar import numbered_block
+from rowgate.io.names import fold
 from rowgate.io.places.frames import FrameSource, digest_of
 from rowgate.io.places.place import Input
 from rowgate.spark.parts import Parts
@@ -35,9 +37,9 @@ class SparkSource(Source):
         self._schema = pa.schema(map(self._as_arrow_field, frame.schema))
 
     def _as_arrow_field(self, column: StructField) -> pa.Field:
-        """Spark labels instants with the session's zone; this has them in UTC."""
+        """Spark labels instants with the session's zone; this has them in UTC. A null record has null fields."""
         try:
-            return to_arrow_schema(StructType([column]), timezone="UTC")[0]
+            return to_arrow_schema(StructType([column]).toNullable(), timezone="UTC")[0]
         except PySparkTypeError:
             kind = column.dataType.simpleString()
             raise UsageError(f"{self.name}: Spark cannot hand over {column.name} as {kind}; cast it to text") from None
@@ -45,7 +47,7 @@ class SparkSource(Source):
     def variants(self) -> dict[pl.DataType, DataType]:
         """Polars sees a variant as a record of two byte strings."""
         types = zip(self.columns.values(), self.frame.schema, strict=True)
-        return {dtype: column.dataType for dtype, column in types if "variant" in column.dataType.simpleString()}
+        return {dtype: column.dataType for dtype, column in types if _has_variant(column)}
 
     def as_input(self) -> Input:
         return Input(self.name, self._open, lambda: self._digest, is_frame=True)
@@ -54,6 +56,10 @@ class SparkSource(Source):
         names = self.frame.columns
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise DataError(f"{self.name}: the name {', '.join(repeated)} is repeated; give each column its own")
+        declared = {fold(path.partition(".")[0]) for paths in wanted.columns.values() for path in paths}
+        for column in filter(_has_variant, self.frame.schema):
+            if fold(column.name) in declared:
+                raise UsageError(f"{self.name}: {column.name} holds variants; to check it, apply to_json first")
         self.columns = dict(pl.DataFrame(self._schema.empty_table()).schema)
         return self
 
@@ -93,6 +99,10 @@ def as_spark_frame(parcels: DataFrame, schema: pl.Schema, variants: Mapping[pl.D
         column.dataType = variants.get(dtype, column.dataType)
     rows = partial(_rows, schema.names(), to_arrow_schema(fields, timezone="UTC"))
     return mapped(parcels.select("data"), rows, fields).toDF(*schema)
+
+
+def _has_variant(column: StructField) -> bool:
+    return re.search(r"\bvariant(?![\w:])", column.dataType.simpleString()) is not None
 
 
 def _plain_names(count: int) -> list[str]:
