@@ -278,3 +278,47 @@
   command: run c.yaml in.csv --valid valid.csv --rejected rejected.csv --json
   exit: 1
   says: [100% of the rows read before a job added more]
+- name: a table's keys are read with its own marks, plainly, or with ours
+  contract: |
+    read: {decimal: ',', thousands: '.'}
+    columns: {k: {type: integer}}
+    tables: {own: {from: own.csv, read: {decimal: ',', thousands: '.'}}, bare: bare.csv, stored: stored.jsonl}
+    steps:
+      - lookup: {table: own, by: k, take: {a: v}, missing: keep}
+      - lookup: {table: bare, by: k, take: {b: v}, missing: keep}
+      - lookup: {table: stored, by: k, take: {c: v}, missing: keep}
+  input: "k;tag\n1;x\n1.000;x\n1234;x\n"
+  files:
+    own.csv: "k;v\n1.000;thousand\n"
+    bare.csv: "k;v\n1000;thousand\n2.500;other\n"
+    stored.jsonl: '{"k": 1.234, "v": "fraction"}'
+  valid: {a: ["", thousand, ""], b: ["", thousand, ""], c: ["", "", ""]}
+- name: a table's key that reads in two ways fails the run
+  contract: |
+    read: {decimal: ',', thousands: '.'}
+    columns: {k: {type: integer}}
+    tables: {known: known.csv}
+    steps: [{exists: {table: known, by: k}}]
+  input: "k;tag\n1;x\n"
+  files: {known.csv: "k;v\n1.000;thousand\n"}
+  exit: 1
+  says: [give the table its own read]
+- name: a misspelt key of a table of records does not pass every row
+  contract: "{tables: {blocked: blocked.jsonl}, steps: [{absent: {table: blocked, by: {k: kk}}}]}"
+  input: "k\na\n"
+  files: {blocked.jsonl: '{"k": "a"}'}
+  exit: 2
+  says: [there is no column kk]
+- name: a step does not read just one spelling of a key
+  contract: "steps: [{drop: [password]}]"
+  file: in.jsonl
+  input: "{\"id\": 1, \"password\": \"a\"}\n{\"id\": 2, \"Password\": \"b\"}\n"
+  exit: 2
+  says: [password and Password, declare password under columns]
+- name: a fill from a stored number takes no point for a thousands mark
+  contract: |
+    read: {decimal: ',', thousands: '.'}
+    columns: {price: {type: decimal, scale: 3, fill: {expr: listed}}}
+  file: in.jsonl
+  input: "{\"listed\": 1.234}\n{\"listed\": \"1.234\"}\n{\"listed\": 12.5}\n"
+  valid: {price: ["1.234", "1234.000", "12.500"]}

@@ -160,3 +160,26 @@ def test_ids_that_pandas_has_made_floats_still_match(column):
 def test_clean_does_not_turn_a_stored_point_into_a_thousands_mark(clean, kind, expected):
     contract = {"read": {"decimal": ",", "thousands": "."}, "columns": {"amount": {"clean": clean, **kind}}}
     assert rowgate.run(contract, pl.DataFrame({"amount": [-1.234, 2.5]})).valid["amount"].to_list() == expected
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.Decimal(8, 2)])
+def test_a_null_word_is_found_however_its_number_is_stored(dtype):
+    frame = pl.DataFrame({"n": [1, -999]}).cast(dtype)
+    valid = rowgate.run({"columns": {"n": {"type": "integer", "null_values": ["-999"]}}}, frame).valid
+    assert valid["n"].to_list() == [1, None]
+
+
+def test_numbers_among_text_and_periods_keep_their_meaning_in_pandas():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"n": [1.234, "-", "1.234"], "month": pandas.PeriodIndex(["2024-01"] * 3, freq="M")})
+    read = {"decimal": ",", "thousands": ".", "null_values": ["-"]}
+    valid = rowgate.run({"read": read, "columns": {"n": "float"}}, frame).valid
+    assert (valid["n"].dropna().to_list(), valid["month"][0]) == ([1.234, 1234], "2024-01")
+
+
+def test_an_id_is_one_key_as_an_integer_and_as_a_float():
+    integers, floats = pl.DataFrame({"id": [1, 2]}), pl.DataFrame({"id": [1.0, 2.5, None]})
+    together = rowgate.run({"columns": {"id": {"unique": True}}}, [integers, floats])
+    assert together.valid["id"].to_list() == ["1", "2", "2.5", None]
+    contract = rowgate.load({"name": "ids", "steps": [{"unique": {"by": "id", "remember": "1d"}}]})
+    assert [contract.run(frame).rows.rejected for frame in (integers, floats)] == [0, 1]

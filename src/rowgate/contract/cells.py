@@ -19,6 +19,7 @@ from rowgate.expressions import compile_expression
 from rowgate.io.reading import Read
 from rowgate.values.cells import Cell
 from rowgate.values.conversion import Conversion
+from rowgate.values.spelling import spelled
 lazy from rowgate.contract.draws import draw
 
 _ALWAYS = pl.lit(True)
@@ -48,7 +49,7 @@ def compile_cells(plan: Plan, columns: Mapping[str, Column], read: Read) -> None
             plan.columns[name] = _without(plan, value, words, can_wait)
     if cleans:
         texts = {name: _as_text(plan, value) for name, value in plan.columns.items()}
-        seen = {name: _with_mark(plan, text, read.decimal) for name, text in texts.items()}
+        seen = _with_marks(plan, texts)
         for name, column in columns.items():
             with plan.at("columns", name, "clean"):
                 if column.clean:
@@ -73,6 +74,8 @@ def _without(plan: Plan, value: Value, words: tuple[str, ...], can_wait: bool) -
         return value
     if value.dtype != pl.String:  # a typed source can hold a word such as -999 or NaN, but never n/a
         words = tuple(word for word in words if not value.dtype.is_numeric() or _is_number(word))
+        if words and value.dtype.is_numeric() and (own := Conversion.of(value.dtype)):  # -999 is -999.0 there
+            words += tuple(spelled(own.convert(pl.Series(words))).drop_nulls())
     if not words:
         return value
     can_be_cut = plan.arrival.is_sheet and value.kind is None and len(plan.columns) > 1
@@ -97,12 +100,14 @@ def _as_text(plan: Plan, value: Value) -> Value:
     return replace(value, slot=slot, dtype=pl.String(), kind=pl.lit(kind_of(value.dtype), pl.UInt8))
 
 
-def _with_mark(plan: Plan, text: Value, mark: str) -> Value:
-    """What `clean` makes is read with the input's decimal mark, so it must see stored numbers with that mark too."""
-    if mark == "." or text.kind is None:
-        return text
-    marked = text.expr.str.replace(".", mark, literal=True)
-    return replace(text, slot=plan.hold(pl.when(text.kind == int(Cell.NUMBER)).then(marked).otherwise(text.expr)))
+def _with_marks(plan: Plan, columns: Mapping[str, Value]) -> dict[str, Value]:
+    """What `clean` and `fill` make is read with the input's decimal mark, so they must see stored numbers with it."""
+    seen, mark = dict(columns), plan.marks[0]
+    for name, text in columns.items():
+        if mark != "." and text.kind is not None:
+            marked = pl.when(text.kind == int(Cell.NUMBER)).then(text.expr.str.replace(".", mark, literal=True))
+            seen[name] = replace(text, slot=plan.hold(marked.otherwise(text.expr)))
+    return seen
 
 
 def _cleaned(plan: Plan, name: str, expression: str, before: Value, seen: Mapping[str, Value]) -> Value:
@@ -209,7 +214,7 @@ def _filled(plan: Plan, name: str, fill: Fill, is_missing: pl.Expr) -> Value:
     elif fill.expr is None:
         filler = pl.lit(conversion.scalar(fill.value), value.dtype)
     else:
-        scope = Scope(plan)
+        scope = Scope(plan, _with_marks(plan, plan.columns) if value.dtype.is_numeric() else None)
         term = scope.hold(compile_expression(fill.expr, scope))
         if term.dtype == pl.Unknown:
             return value

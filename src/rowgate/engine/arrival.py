@@ -14,7 +14,7 @@ from rowgate.io.block import Block, Source, Wanted
 from rowgate.io.names import fold, match, underscored
 from rowgate.ledger.runs import moment_of
 from rowgate.values.cells import Cell
-from rowgate.values.spelling import spelled
+from rowgate.values.conversion import Conversion
 
 Extra = Literal["keep", "drop", "fail"]
 # An input's own name for a column, then the fields to go down into.
@@ -61,7 +61,7 @@ class Arrival(msgspec.Struct, frozen=True):
                 kinds = pl.repeat(kind_of(series.dtype), height, dtype=pl.UInt8, eager=True) if kinds is None else kinds
                 columns.append(kinds.alias(column.kind_slot))
             if series.dtype != column.dtype:
-                series = spelled(series) if column.dtype == pl.String else series.cast(column.dtype)
+                series = Conversion("text").convert(series) if column.dtype == pl.String else series.cast(column.dtype)
             columns.append(series.alias(column.slot))
         if self.is_json:
             columns.append(

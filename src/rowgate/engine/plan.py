@@ -23,7 +23,10 @@ from rowgate.values.conversion import Conversion
 from rowgate.values.spelling import as_text
 from rowgate.values.stages import in_layers
 
+type Marks = tuple[str, str | None]  # for decimals and for thousands
+
 MALFORMED = "malformed"
+PLAIN_MARKS: Marks = ".", None
 _BUILT_IN = (MALFORMED, "schema", "json_schema", "gate")
 
 
@@ -119,7 +122,7 @@ class Plan:
     surroundings: Surroundings
     # A draft is compiled before any header is seen, to find mistakes. It is never run.
     is_draft: bool = False
-    marks: tuple[str, str | None] = (".", None)  # the input's decimal and thousands marks
+    marks: Marks = PLAIN_MARKS  # of the input's numbers
     is_open: bool = False  # the table may have columns that are not in `columns`
     columns: dict[str, Value] = field(default_factory=dict)
     arrived: dict[str, Value] = field(default_factory=dict)  # the input's own values, under the output's names
@@ -216,6 +219,8 @@ class Plan:
     def name_of(self, name: str, among: Mapping[str, Value] | None = None) -> str:
         """The table's own spelling of a column's name."""
         columns = self.columns if among is None else among
+        if self.arrival.is_json:
+            self._refuse_twins(name, columns)
         if name in columns:
             return name
         if found := next((known for known in columns if fold(known) == fold(name)), None):
@@ -227,6 +232,13 @@ class Plan:
         if nearest(name, columns):
             self.assumed.append(Mistake(self.path, message))
         return name
+
+    def _refuse_twins(self, name: str, columns: Mapping[str, Value]) -> None:
+        """Records may spell a key in several ways, and a step that read one would miss the others."""
+        twins = [own for own in self.arrival.columns if fold(own.name) == fold(name) and own.name in columns]
+        if len(twins) > 1 and not any(own.is_declared for own in twins):
+            spellings = " and ".join(own.name for own in twins)
+            raise Invalid(f"the records have the keys {spellings}; declare {name} under columns, which takes them all")
 
     def column(self, name: str, among: Mapping[str, Value] | None = None) -> Value:
         columns = self.columns if among is None else among

@@ -81,6 +81,7 @@ class Source:
     is_sheet = False  # CSV and Excel: cells are text, and undeclared names get underscores
     is_json = False  # a missing key is null, not a missing column, and `Block.raw` is the whole record
     has_kinds = False
+    unmet: frozenset[str] = frozenset()  # wanted columns that are null since no record read so far has such a key
     is_in_memory = False  # all of it, for the whole run, so holding on to its values costs little
     # From a plan with a JSON Schema: which of some texts may be malformed or invalid. One pass then serves for both.
     sieve: Callable[[pl.Series], pl.Series] | None = None

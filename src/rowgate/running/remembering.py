@@ -38,14 +38,18 @@ def lasting_text(names: Sequence[str], columns: Sequence[pl.Series]) -> pl.Serie
     texts = []
     for number in sorted(range(len(names)), key=lambda number: (fold(names[number]), names[number])):
         value, dtype = pl.nth(number), columns[number].dtype
-        if dtype.is_float():
-            value, dtype = (value.cast(pl.Float64) + 0.0).reinterpret(dtype=pl.Int64), pl.Int64()
-        text = as_text(value, dtype)
+        text = _float_text(value.cast(pl.Float64)) if dtype.is_float() else as_text(value, dtype)
         if isinstance(dtype, pl.Decimal) and dtype.scale:
             text = text.str.strip_chars_end("0").str.strip_suffix(".")
         texts.append(pl.concat_str(text.str.len_bytes(), pl.lit(":"), text).fill_null("-"))
     frame = pl.DataFrame([column.alias(str(number)) for number, column in enumerate(columns)])
     return frame.select(pl.concat_str(texts)).to_series()
+
+
+def _float_text(value: pl.Expr) -> pl.Expr:
+    """A whole one is its integer, since pandas makes floats of a day's ids if one is missing."""
+    whole = pl.when(value == value.floor()).then(value).cast(pl.Int64, strict=False)
+    return pl.coalesce(whole.cast(pl.String), "f" + value.reinterpret(dtype=pl.Int64).cast(pl.String))
 
 
 def with_json_types(texts: pl.Series, frame: pl.DataFrame, kinds: Sequence[pl.Expr]) -> pl.Series:

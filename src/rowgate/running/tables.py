@@ -20,7 +20,7 @@ from rowgate.engine.route import Router
 from rowgate.engine.rows import RunState
 from rowgate.engine.runner import Runner, run_plan
 from rowgate.errors import DataError
-from rowgate.io.block import Batch, Block, ColumnsGrew, Wanted
+from rowgate.io.block import Batch, Block, ColumnsGrew, Source, Wanted
 from rowgate.io.places.frames import FrameSource, InMemory
 from rowgate.io.places.place import Input
 from rowgate.running.opening import find_inputs, wanted_by
@@ -105,18 +105,27 @@ class Tables:
         frame, kinds, typed = self._loaded[name]
         source = FrameSource(name, frame, Wanted())
         source.has_kinds = kinds is not None
-        plan = Plan(arrive([source], Wanted()), Surroundings(self.origin.folder, ()))
+        plan = Plan(arrive([source], Wanted()), Surroundings(self.origin.folder, ()), marks=typed.marks)
         take_arrivals(plan, [column for column, value in typed.columns.items() if value.sensitive])
         block = Block(frame, pl.int_range(frame.height, eager=True), 1.0, kinds=kinds)
         self._plans.append(plan)
         return Table(plan.arrival.rows(0, block, self.run).frame, plan)
+
+    def _open(self, name: str, terms: Terms, needed: Sequence[str]) -> list[Source]:
+        """A name that no record has is no column, or a step that misspelt it would just never match."""
+        sources = [item.open(wanted_by(terms, self.origin.folder, needed)) for item in self.inputs(name)]
+        for source in sources:
+            if source.unmet.intersection(needed):
+                source.find_more_columns()
+        found = [column for column in needed if not all(column in source.unmet for source in sources)]
+        return sources if len(found) == len(needed) else self._open(name, terms, found)
 
     def read(
         self, name: str, needed: Sequence[str], runner: Runner = run_plan
     ) -> tuple[pl.DataFrame, pl.DataFrame | None, Plan]:
         table = self.terms.tables.get(name, TableTerms(None))
         terms = Terms(read=table.read, columns=table.columns)
-        sources = [item.open(wanted_by(terms, self.origin.folder, needed)) for item in self.inputs(name)]
+        sources = self._open(name, terms, needed)
         while True:
             arrival = arrive(sources, wanted_by(terms, self.origin.folder))
             plan = first_plan(terms, arrival, Surroundings(self.origin.folder, ()))

@@ -56,7 +56,7 @@ class Joined(Step):
         match, around, first, noted = match_of(self.step), plan.surroundings, len(plan.stages()), len(plan.notes)
         assert match is not None
         table = self.table
-        ours = Plan(Arrival(), around, columns=match.ours(plan))
+        ours = Plan(Arrival(), around, columns=match.ours(plan), marks=table.typed.marks)
         stand_in: Any = (_TakingStandIn if isinstance(match, Taking) else _MatchStandIn)(**vars(match))
         plan.surroundings = _holding(match.table, table.blank, table.typed)
         try:

@@ -52,7 +52,7 @@ class Distribution(Figure):
         reference, is_hidden = pl.Series(dtype=pl.String), ours.sensitive
         if table := table_with(plan, terms.like, [name]):
             theirs = table.plan.column(name)
-            reference, is_hidden = as_ours(table.frame[theirs.slot], ours), is_hidden or theirs.sensitive
+            reference, is_hidden = as_ours(table, name, ours), is_hidden or theirs.sensitive
             if lost := reference.null_count() - table.frame[theirs.slot].null_count():
                 plan.notes.append(f"{lost:,} of the {name} values in {terms.like} are of another type, so are left out")
             reference = reference.alias(ours.slot).to_frame().select(_comparable(ours, is_ordered)).to_series()

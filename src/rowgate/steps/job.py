@@ -11,7 +11,7 @@ import polars as pl
 
 from rowgate.engine.checks import NewCheck
 from rowgate.engine.limits import Judged
-from rowgate.engine.plan import Plan, Surroundings
+from rowgate.engine.plan import Marks, Plan, Surroundings
 from rowgate.engine.rows import RunState
 from rowgate.errors import Invalid
 from rowgate.io.block import Batch, Source
@@ -32,7 +32,7 @@ class JobInput(msgspec.Struct, frozen=True):
     retention: dt.timedelta
     stack: ExitStack  # ends with the run
     batches: Callable[[], Iterator[Batch]]  # the same rows, with the stored types of JSON and Excel cells
-    marks: tuple[str, str | None]  # the input's decimal and thousands marks
+    marks: Marks
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from dataclasses import MISSING, dataclass
 import polars as pl
 
 from rowgate.engine.arrival import Arrival
-from rowgate.engine.plan import Plan, Table, Value
+from rowgate.engine.plan import PLAIN_MARKS, Plan, Table, Value
 from rowgate.engine.scope import Scope
 from rowgate.errors import DataError, Invalid
 from rowgate.expressions import Term, compile_condition, names_in
 from rowgate.expressions.terms import first_fault
 from rowgate.settings import Part, setting
 from rowgate.values.conversion import Conversion
+from rowgate.values.stages import evaluated
 lazy from rowgate.engine.table_index import TableIndex
 
 Names = str | Sequence[str] | Mapping[str, str]
@@ -54,7 +55,7 @@ class Match(Part):
         keys: list[pl.Series] = []
         for ours, theirs in by.items():
             own = frame[table.plan.column(theirs).slot]
-            keys.append(as_ours(own, plan.column(ours)).alias(f"key{len(keys)}"))
+            keys.append(as_ours(Table(frame, table.plan), theirs, plan.column(ours)).alias(f"key{len(keys)}"))
             if lost := keys[-1].null_count() - own.null_count():
                 plan.notes.append(f"{lost:,} of the {theirs} values in {self.table} cannot be a {ours}, so never match")
         slots = [key.name for key in keys]
@@ -84,17 +85,32 @@ def scope_over(table: Table | None, plan: Plan) -> Scope:
     return Scope(table.plan if table else Plan(Arrival(), plan.surroundings, is_draft=True, is_open=True))
 
 
-def as_ours(theirs: pl.Series, ours: Value) -> pl.Series:
-    """The plain spelling is tried first: our column's own settings describe our input, not the other table."""
-    if theirs.dtype == ours.dtype:
-        return theirs
+def as_ours(table: Table, name: str, ours: Value) -> pl.Series:
+    """A column of the table in our column's type. It may be spelt plainly, or as our own input is."""
+    theirs = table.plan.column(name)
+    values = table.frame[theirs.slot]
+    if values.dtype == ours.dtype:
+        return values
     own = ours.conversion or Conversion.of(ours.dtype)
     if own is None:
-        return theirs.cast(ours.dtype, strict=False)
+        return values.cast(ours.dtype, strict=False)
+
+    def read(conversion: Conversion) -> pl.Series:
+        if theirs.kind is None:
+            return conversion.convert(values)
+        return conversion.convert_cells(values, evaluated(table.frame, theirs.kind))
+
+    decimal, thousands = table.plan.marks
     plain = Conversion(own.type, own.precision, own.scale, timezone=own.timezone)
-    key = plain.convert(theirs)
-    if key.null_count() > theirs.null_count() and own != plain:
-        key = key.fill_null(replace(own, round=None).convert(theirs))
+    key = read(replace(plain, decimal=decimal, thousands=thousands))
+    if own != plain:
+        other = read(replace(own, round=None))
+        if table.plan.marks == PLAIN_MARKS and (key != other).any():
+            raise DataError(
+                f"some {name} values of another table read one way plainly and another with this contract's settings,"
+                " as 1.000 does; give that column a type under the table's columns, or give the table its own read"
+            )
+        key = key.fill_null(other)
     return key.cast(ours.dtype, strict=False)
 
 

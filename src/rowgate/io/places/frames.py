@@ -1,6 +1,7 @@
 """Frames in memory: Polars, pandas and Arrow in, and the same kind out."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cache, partial
@@ -17,6 +18,7 @@ from rowgate.errors import DataError, UsageError, install_hint
 from rowgate.io.block import Batch, Block, Layout, Source, Wanted
 from rowgate.io.formats.column_types import MAX_DIGITS, uuid_text
 from rowgate.io.places.place import Destination, Input, Staged
+from rowgate.values.cells import Cell
 from rowgate.values.spelling import as_text
 
 # Nothing is parsed or copied, so a block can hold more than one from a file does.
@@ -32,7 +34,11 @@ def library_of(value: object) -> str | None:
 
 def frame_input(value: Any, name: str = "frame") -> Input:
     frame = cache(partial(_to_polars, value, name))
-    return Input(name, lambda wanted: FrameSource(name, frame(), wanted), lambda: digest_of(iter([frame()])))
+
+    def source(wanted: Wanted) -> Source:
+        return FrameSource(name, frame(), wanted, _mixed_kinds(value, frame()) if library_of(value) == "pandas" else {})
+
+    return Input(name, source, lambda: digest_of(iter([frame()])))
 
 
 def digest_of(frames: Iterator[pl.DataFrame]) -> bytes:
@@ -48,9 +54,9 @@ def digest_of(frames: Iterator[pl.DataFrame]) -> bytes:
 class FrameSource(Source):
     is_in_memory = True
 
-    def __init__(self, name: str, frame: pl.DataFrame, wanted: Wanted) -> None:
-        self.name, self.columns = name, dict(frame.schema)
-        self._frame = frame
+    def __init__(self, name: str, frame: pl.DataFrame, wanted: Wanted, kinds: Mapping[str, pl.Series] = {}) -> None:
+        self.name, self.columns, self.has_kinds = name, dict(frame.schema), bool(kinds)
+        self._frame, self._kinds = frame, pl.DataFrame(dict(kinds)) if kinds else None
         self._rows = max(1, wanted.block_bytes // (_BYTES_A_CELL * max(frame.width, 1)), wanted.block_bytes >> 7)
 
     def blocks(self) -> Iterator[Callable[[], Block]]:
@@ -59,7 +65,9 @@ class FrameSource(Source):
     def _block(self, start: int) -> Block:
         values = self._frame.slice(start, self._rows)
         end = start + values.height
-        return Block(values, pl.Series(np.arange(start + 1, end + 1, dtype=np.int64)), end / self._frame.height)
+        lines = pl.Series(np.arange(start + 1, end + 1, dtype=np.int64))
+        kinds = None if self._kinds is None else self._kinds.slice(start, self._rows)
+        return Block(values, lines, end / self._frame.height, kinds=kinds)
 
 
 def _to_polars(value: Any, name: str) -> pl.DataFrame:
@@ -112,13 +120,25 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     columns = []
     for name, series in frame.items():
         column = None
-        if series.dtype != object or _is_of_one_type(series.dropna().tolist()):
+        is_period = series.dtype.name.startswith("period")  # Arrow would keep its number, not its name
+        if not is_period and (series.dtype != object or _is_of_one_type(series.dropna().tolist())):
             with suppress(pyarrow.ArrowException, OverflowError):
                 column = pyarrow.array(series, from_pandas=True)
         if column is None:
             column = pyarrow.array(series.map(str).astype(object).where(series.notna(), None).tolist(), "string")
         columns.append(_from_arrow(str(name), column))
     return pl.DataFrame(columns)
+
+
+def _mixed_kinds(given: Any, frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Numbers that stood among text stay numbers, as in a workbook, so that the marks of `read` do not apply."""
+    found = {}
+    for name, series in (given.to_frame() if given.ndim == 1 else given).items():
+        if series.dtype == object and frame.schema[str(name)] == pl.String:
+            are_numbers = [type(one) is int or (isinstance(one, float) and math.isfinite(one)) for one in series.array]
+            if any(are_numbers):
+                found[str(name)] = pl.Series(np.where(are_numbers, Cell.NUMBER, Cell.TEXT).astype(np.uint8))
+    return found
 
 
 def _is_of_one_type(objects: list[Any]) -> bool:

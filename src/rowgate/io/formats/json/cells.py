@@ -119,6 +119,10 @@ class Header:
         if len(self._kept) > MAX_COLUMNS:
             raise TooManyKeys
 
+    @property
+    def unmet(self) -> frozenset[str]:
+        return frozenset(self._declared.keys() - self._places)
+
     def names(self) -> list[str]:
         return [name for name in self._places | dict.fromkeys(self._declared) if name in self._kept]
 

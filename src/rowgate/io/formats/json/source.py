@@ -72,6 +72,7 @@ class JsonSource(Source):
         except TooManyKeys:
             raise TooManyKeys(self.name) from None
         self.columns = dict.fromkeys(header.names(), pl.String())
+        self.unmet = header.unmet if records else frozenset()
         if (cells := records * len(self.columns)) > _MAX_CELLS:
             self._block_bytes = max(self._usual_bytes * _MAX_CELLS // cells, 1)
 
