@@ -75,6 +75,17 @@ class Arrival(msgspec.Struct, frozen=True):
         )
         return Rows(frame, (number + block.progress) / len(self.files), verbatim)
 
+    def twins(self) -> dict[str, list[str]]:
+        """The undeclared keys that records spell in several ways, by their folded names. A step would read just one."""
+        spellings: dict[str, list[Arrived]] = {}
+        for column in self.columns if self.is_json else ():
+            spellings.setdefault(fold(column.name), []).append(column)
+        return {
+            name: [column.name for column in columns]
+            for name, columns in spellings.items()
+            if len(columns) > 1 and not any(column.is_declared for column in columns)
+        }
+
     def file_name(self, number: pl.Expr) -> pl.Expr:
         if len(self.files) == 1:
             return pl.lit(self.files[0])

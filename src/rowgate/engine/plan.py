@@ -20,13 +20,11 @@ from rowgate.engine.rows import NOW, PROBLEM, Barrier, RowStage
 from rowgate.errors import Invalid, KeyPath, Mistake, nearest, suggest
 from rowgate.io.names import fold
 from rowgate.values.conversion import Conversion
+from rowgate.values.rules import PLAIN_MARKS, Marks
 from rowgate.values.spelling import as_text
 from rowgate.values.stages import in_layers
 
-type Marks = tuple[str, str | None]  # for decimals and for thousands
-
 MALFORMED = "malformed"
-PLAIN_MARKS: Marks = ".", None
 _BUILT_IN = (MALFORMED, "schema", "json_schema", "gate")
 
 
@@ -146,6 +144,7 @@ class Plan:
         self._depths: dict[str, int] = {}
         self._numbers = count()
         self._unions: dict[frozenset[str], str] = {}
+        self._twins = self.arrival.twins()
         self.malformed = self.hold(pl.col(PROBLEM).is_not_null())
 
     @contextmanager
@@ -219,8 +218,9 @@ class Plan:
     def name_of(self, name: str, among: Mapping[str, Value] | None = None) -> str:
         """The table's own spelling of a column's name."""
         columns = self.columns if among is None else among
-        if self.arrival.is_json:
-            self._refuse_twins(name, columns)
+        if self._twins and len(twins := [own for own in self._twins.get(fold(name), ()) if own in columns]) > 1:
+            cure = f"declare {name} under columns, which takes them all"
+            raise Invalid(f"the records have the keys {' and '.join(twins)}; {cure}")
         if name in columns:
             return name
         if found := next((known for known in columns if fold(known) == fold(name)), None):
@@ -232,13 +232,6 @@ class Plan:
         if nearest(name, columns):
             self.assumed.append(Mistake(self.path, message))
         return name
-
-    def _refuse_twins(self, name: str, columns: Mapping[str, Value]) -> None:
-        """Records may spell a key in several ways, and a step that read one would miss the others."""
-        twins = [own for own in self.arrival.columns if fold(own.name) == fold(name) and own.name in columns]
-        if len(twins) > 1 and not any(own.is_declared for own in twins):
-            spellings = " and ".join(own.name for own in twins)
-            raise Invalid(f"the records have the keys {spellings}; declare {name} under columns, which takes them all")
 
     def column(self, name: str, among: Mapping[str, Value] | None = None) -> Value:
         columns = self.columns if among is None else among

@@ -11,6 +11,7 @@ from rowgate.errors import Invalid
 from rowgate.expressions.terms import UNKNOWN, Constant, Fallible, Scope, Term, apply, constant, is_unknown
 from rowgate.values import spelling
 from rowgate.values.conversion import Conversion
+from rowgate.values.rules import PLAIN_MARKS
 
 TEXT = pl.String()
 INTEGER = pl.Int64()
@@ -87,7 +88,7 @@ def converted(term: Term, conversion: Conversion) -> Term:
 def cast(scope: Scope, term: Term, conversion: Conversion) -> Term:
     """Text may still have the input's marks, or may have been respelt on the way. Either will do, but not both."""
     plainly = converted(term, conversion)
-    if term.dtype != TEXT or not conversion.dtype.is_numeric() or scope.marks == (".", None):
+    if term.dtype != TEXT or not conversion.dtype.is_numeric() or scope.marks == PLAIN_MARKS:
         return plainly
     decimal, thousands = scope.marks
     with_marks = converted(term, replace(conversion, decimal=decimal, thousands=thousands))

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import msgspec
 import polars as pl
 
+from rowgate.values.rules import Marks
+
 OVERFLOW = "overflow"
 
 
@@ -58,7 +60,7 @@ class Scope(Protocol):
         """The run's instant, as Datetime("us", "UTC")."""
 
     @property
-    def marks(self) -> tuple[str, str | None]:
+    def marks(self) -> Marks:
         """The decimal and the thousands mark of the input's numbers."""
 
     def column(self, name: str) -> Term:

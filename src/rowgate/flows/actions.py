@@ -13,6 +13,7 @@ from rowgate.expressions import Term, Window, compile_condition
 from rowgate.flows.mail import Email
 from rowgate.flows.webhook import Webhook
 from rowgate.settings import Part, setting
+from rowgate.values.rules import PLAIN_MARKS
 
 Kind = Literal["log", "email", "webhook", "stop"]
 Values = Mapping[str, str | int]
@@ -91,7 +92,7 @@ def _condition(text: str, keys: _Keys) -> Term:
 class _Keys:
     """The context as the one row that a condition reads."""
 
-    marks = ".", None
+    marks = PLAIN_MARKS
 
     def __init__(self, values: Values) -> None:
         self._values, self._row = values, pl.DataFrame({"0": [0]})

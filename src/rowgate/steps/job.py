@@ -11,12 +11,13 @@ import polars as pl
 
 from rowgate.engine.checks import NewCheck
 from rowgate.engine.limits import Judged
-from rowgate.engine.plan import Marks, Plan, Surroundings
+from rowgate.engine.plan import Plan, Surroundings
 from rowgate.engine.rows import RunState
 from rowgate.errors import Invalid
 from rowgate.io.block import Batch, Source
 from rowgate.settings import duration, setting
 from rowgate.steps.step import Step
+from rowgate.values.rules import Marks
 
 REJECT = "_reject"
 

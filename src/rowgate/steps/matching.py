@@ -7,13 +7,14 @@ from dataclasses import MISSING, dataclass
 import polars as pl
 
 from rowgate.engine.arrival import Arrival
-from rowgate.engine.plan import PLAIN_MARKS, Plan, Table, Value
+from rowgate.engine.plan import Plan, Table, Value
 from rowgate.engine.scope import Scope
 from rowgate.errors import DataError, Invalid
 from rowgate.expressions import Term, compile_condition, names_in
 from rowgate.expressions.terms import first_fault
 from rowgate.settings import Part, setting
 from rowgate.values.conversion import Conversion
+from rowgate.values.rules import PLAIN_MARKS
 from rowgate.values.stages import evaluated
 lazy from rowgate.engine.table_index import TableIndex
 

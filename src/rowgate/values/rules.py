@@ -8,6 +8,9 @@ from typing import ClassVar, Literal
 import polars as pl
 
 TypeName = Literal["text", "integer", "decimal", "float", "boolean", "date", "time", "datetime", "timestamp", "json"]
+type Marks = tuple[str, str | None]  # for decimals and for thousands
+
+PLAIN_MARKS: Marks = ".", None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from rowgate.expressions import Term, Window, kinds
 from rowgate.expressions.compiler import compile_tree, writable_term
 from rowgate.io.names import fold
 from rowgate.steps.jobs.call import streamed
+from rowgate.values.rules import Marks
 
 
 class Field(msgspec.Struct, frozen=True):
@@ -28,7 +29,7 @@ class Query(msgspec.Struct):
     """What all parts of one query share."""
 
     now: dt.datetime
-    marks: tuple[str, str | None]
+    marks: Marks
     tables: dict[str, Callable[[], Relation]] = {}
     terms: dict[str, Term] = {}  # by slot
     origins: dict[str, tuple[str, str]] = {}  # by slot: the table and column whose values it holds unchanged
@@ -86,7 +87,7 @@ class Relation:
         return pl.lit(self.query.now, kinds.TIMESTAMP)
 
     @property
-    def marks(self) -> tuple[str, str | None]:
+    def marks(self) -> Marks:
         return self.query.marks
 
     def column(self, name: str) -> Term:
