@@ -49,7 +49,8 @@ class JsonSource(Source):
         self.name = name
         self._wanted, self._cut = wanted, cut
         self._sieve = Sieve(lambda layout: [well_formed(layout)])
-        self._usual_bytes = self._block_bytes = max(int(wanted.block_bytes * _BLOCK_SHARE), 1)
+        share = 1 if wanted.whole_records else _BLOCK_SHARE
+        self._usual_bytes = self._block_bytes = max(int(wanted.block_bytes * share), 1)
         self._scanning = threading.Lock()
         self._is_complete = False
         self.columns = dict.fromkeys(wanted.columns, pl.String())

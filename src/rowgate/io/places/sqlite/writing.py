@@ -221,7 +221,7 @@ class _StagedTable(LoadedLate):
 
 
 def _insert(connection: sqlite3.Connection, start: str, rows: pl.DataFrame) -> None:
-    """Several rows to a statement, which takes a third less time than one each."""
+    """Several rows to a statement, which is quicker than one each."""
     row, at_once = f"({', '.join('?' * rows.width)})", max(_VALUES_AT_ONCE // rows.width, 1)
     whole = rows.height - rows.height % at_once
     values = batched(chain.from_iterable(rows.head(whole).iter_rows()), at_once * rows.width, strict=True)
