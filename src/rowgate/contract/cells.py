@@ -15,7 +15,7 @@ from rowgate.engine.plan import Plan, Value
 from rowgate.engine.rows import RAW
 from rowgate.engine.scope import Scope, named_values, sentence
 from rowgate.errors import Mistake
-from rowgate.expressions import compile_expression
+from rowgate.expressions import Term, compile_expression
 from rowgate.io.reading import Read
 from rowgate.values.cells import Cell
 from rowgate.values.conversion import Conversion
@@ -49,11 +49,10 @@ def compile_cells(plan: Plan, columns: Mapping[str, Column], read: Read) -> None
             plan.columns[name] = _without(plan, value, words, can_wait)
     if cleans:
         texts = {name: _as_text(plan, value) for name, value in plan.columns.items()}
-        seen = _with_marks(plan, texts)
         for name, column in columns.items():
             with plan.at("columns", name, "clean"):
                 if column.clean:
-                    plan.columns[name] = _cleaned(plan, name, column.clean, texts[name], seen)
+                    plan.columns[name] = _cleaned(plan, name, column.clean, texts)
     missing = _convert(plan, columns, read)
     for name, column in columns.items():
         with plan.at("columns", name, "fill"):
@@ -100,23 +99,28 @@ def _as_text(plan: Plan, value: Value) -> Value:
     return replace(value, slot=slot, dtype=pl.String(), kind=pl.lit(kind_of(value.dtype), pl.UInt8))
 
 
-def _with_marks(plan: Plan, columns: Mapping[str, Value]) -> dict[str, Value]:
+class _WithMark(Scope):
     """What `clean` and `fill` make is read with the input's decimal mark, so they must see stored numbers with it."""
-    seen, mark = dict(columns), plan.marks[0]
-    for name, text in columns.items():
-        if mark != "." and text.kind is not None:
-            marked = pl.when(text.kind == int(Cell.NUMBER)).then(text.expr.str.replace(".", mark, literal=True))
-            seen[name] = replace(text, slot=plan.hold(marked.otherwise(text.expr)))
-    return seen
+
+    def marked(self, text: Value) -> pl.Expr | None:
+        """None where that changes nothing."""
+        if self.marks[0] == "." or text.kind is None:
+            return None
+        with_mark = text.expr.str.replace(".", self.marks[0], literal=True)
+        return pl.when(text.kind == int(Cell.NUMBER)).then(with_mark).otherwise(text.expr)
+
+    def _served(self, value: Value) -> Term:
+        marked = self.marked(value)
+        return super()._served(value) if marked is None else self.hold(Term(marked, value.dtype))
 
 
-def _cleaned(plan: Plan, name: str, expression: str, before: Value, seen: Mapping[str, Value]) -> Value:
-    scope = Scope(plan, seen)
+def _cleaned(plan: Plan, name: str, expression: str, texts: Mapping[str, Value]) -> Value:
+    scope = _WithMark(plan, texts)
     term = scope.hold(compile_expression(expression, scope))
-    made = scope.value_of(term)
+    made, before = scope.value_of(term), texts[name]
     text = pl.col(plan.hold(made.text))
-    if seen[name] is not before:
-        text = pl.when(text == seen[name].expr).then(before.expr).otherwise(text)
+    if (marked := scope.marked(before)) is not None:
+        text = pl.when(text == marked).then(before.expr).otherwise(text)
     value = _changed(plan, before, pl.when(text != "").then(text))
     kind = None if term.dtype == pl.String else pl.lit(kind_of(term.dtype), pl.UInt8)
     if kind is None and before.kind is not None:  # a cell that is left as it was keeps its stored type
@@ -214,7 +218,7 @@ def _filled(plan: Plan, name: str, fill: Fill, is_missing: pl.Expr) -> Value:
     elif fill.expr is None:
         filler = pl.lit(conversion.scalar(fill.value), value.dtype)
     else:
-        scope = Scope(plan, _with_marks(plan, plan.columns) if value.dtype.is_numeric() else None)
+        scope = _WithMark(plan) if value.dtype.is_numeric() else Scope(plan)
         term = scope.hold(compile_expression(fill.expr, scope))
         if term.dtype == pl.Unknown:
             return value

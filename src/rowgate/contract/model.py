@@ -1,6 +1,7 @@
 """A contract's top-level keys."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import replace
 from dataclasses import MISSING, dataclass
 from typing import Any
 
@@ -26,6 +27,12 @@ class Table(Part):
     query: str | None = setting("The query that gives it, in a database.")
     read: Read = setting("How it is read.", Read())
     columns: Mapping[str, Column] = setting("Its columns' types and checks. A row that breaks one fails the run.", {})
+
+    def knowing(self, known: Mapping[str, Column]) -> Table:
+        """With columns known from elsewhere. What the contract says stands, but cannot make a sensitive one plain."""
+        merged = {**known, **self.columns}
+        merged |= {name: replace(merged[name], sensitive=True) for name, column in known.items() if column.sensitive}
+        return replace(self, columns=merged)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,9 @@ class Scope:
         name = self.plan.name_of(name, self.columns)
         value = self.read[name] = self.plan.column(name, self.columns)
         self._broken[value.slot] = value.broken
+        return self._served(value)
+
+    def _served(self, value: Value) -> Term:
         return Term(value.expr, value.dtype)
 
     def hold(self, term: Term) -> Term:

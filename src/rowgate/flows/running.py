@@ -210,10 +210,5 @@ class FlowRun:
 
 
 def _with_columns(contract: Contract, columns: Mapping[str, dict[str, Column]]) -> Contract:
-    """What the contract says of a table's column stands, but it cannot make a sensitive one plain."""
-    tables = dict(contract.tables)
-    for name, known in columns.items():
-        merged = known | dict(tables[name].columns)
-        merged |= {key: replace(merged[key], sensitive=True) for key, column in known.items() if column.sensitive}
-        tables[name] = replace(tables[name], columns=merged)
+    tables = {**contract.tables, **{name: contract.tables[name].knowing(known) for name, known in columns.items()}}
     return replace(contract, tables=tables) if any(columns.values()) else contract

@@ -209,11 +209,8 @@ class Replay:
 
 def _with_sensitive(terms: Terms, names: Mapping[str, Sequence[str]]) -> Terms:
     """What the first run masked of its tables stays masked."""
-    tables = dict(terms.tables)
-    for name in filter(names.get, terms.tables):
-        table = tables[name]
-        hidden = {own: replace(table.columns.get(own, Column(optional=True)), sensitive=True) for own in names[name]}
-        tables[name] = replace(table, columns={**table.columns, **hidden})
+    hidden = Column(optional=True, sensitive=True)
+    tables = {name: table.knowing(dict.fromkeys(names.get(name, ()), hidden)) for name, table in terms.tables.items()}
     return replace(terms, tables=tables) if any(names.values()) else terms
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from rowgate.errors import UsageError
 from rowgate.io import places
 from rowgate.io.block import Batch, Layout
-from rowgate.io.formats.json.writer import records_of
+from rowgate.io.formats.json.writer import record_texts
 from rowgate.io.places.location import Location
 from rowgate.io.places.place import Destination, Staged
 from rowgate.streams.appending import GrowingFile
@@ -189,7 +189,7 @@ class _Messages(Staged):
 
     def write(self, encoded: Batch) -> None:
         to, lines = self._to, encoded.lines
-        if not (values := records_of(encoded).cast(pl.Binary).to_list()):
+        if not (values := record_texts(encoded).cast(pl.Binary).to_list()):
             return
         if lines is not None and not lines.has_nulls() and (to.passage.keeps_lines or to.role != "valid"):
             if self._taken:

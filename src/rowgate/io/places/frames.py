@@ -134,7 +134,8 @@ def _mixed_kinds(given: Any, frame: pl.DataFrame) -> dict[str, pl.Series]:
     """Numbers that stood among text stay numbers, as in a workbook, so that the marks of `read` do not apply."""
     found = {}
     for name, series in (given.to_frame() if given.ndim == 1 else given).items():
-        if series.dtype == object and frame.schema[str(name)] == pl.String:
+        is_text = series.dtype == object and frame.schema[str(name)] == pl.String
+        if is_text and pandas.api.types.infer_dtype(series) != "string":
             are_numbers = [type(one) is int or (isinstance(one, float) and math.isfinite(one)) for one in series.array]
             if any(are_numbers):
                 found[str(name)] = pl.Series(np.where(are_numbers, Cell.NUMBER, Cell.TEXT).astype(np.uint8))

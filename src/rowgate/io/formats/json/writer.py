@@ -26,7 +26,7 @@ def built_records(values: pl.DataFrame, kinds: Mapping[str, pl.Series]) -> pl.Se
     return values.select(pl.concat_str(*parts, pl.lit("}"))).to_series()
 
 
-def records_of(batch: Batch) -> pl.Series:
+def record_texts(batch: Batch) -> pl.Series:
     """Each row's own text where nothing changed it, and else one that is built."""
     if batch.records is None:
         return built_records(batch.values, batch.kinds)
@@ -45,7 +45,7 @@ class LinesWriter:
 
     def encode(self, batch: Batch) -> memoryview:
         encoded = io.BytesIO()
-        records = records_of(batch).to_frame("record")
+        records = record_texts(batch).to_frame("record")
         records.write_csv(encoded, include_header=False, quote_style="never", line_terminator=self._ending)
         return encoded.getbuffer()
 

@@ -5,7 +5,6 @@ import re
 import sqlite3
 from contextlib import suppress
 from copy import replace
-from itertools import batched, chain
 from typing import Any
 
 import polars as pl
@@ -22,7 +21,6 @@ from rowgate.io.places.tables.waiting import LoadedLate
 from rowgate.values.conversion import Conversion
 from rowgate.values.spelling import type_name
 
-_VALUES_AT_ONCE = 300
 _COMMITS = "_rowgate_commits"
 # A decimal is kept as text, since SQLite's only fractions are floats.
 _DECLARED = {
@@ -199,10 +197,11 @@ class _StagedTable(LoadedLate):
         listed, into = ", ".join(names), "temp.incoming" if key else self._sql
         if key:
             connection.execute(f"CREATE TABLE {into} AS SELECT {listed} FROM {self._sql} LIMIT 0")
+        # OR ABORT overrules a table that would ignore or replace clashing rows without a word.
+        insert = f"INSERT OR ABORT INTO {into} ({listed}) VALUES ({', '.join('?' * len(names))})"
         for batch in self._waiting:
             rows = pl.DataFrame([spelled(cells) if cells.dtype.is_temporal() else cells for cells in fit.rows(batch)])
-            # OR ABORT overrules a table that would ignore or replace clashing rows without a word.
-            _insert(connection, f"INSERT OR ABORT INTO {into} ({listed})", rows)
+            connection.executemany(insert, rows.iter_rows())
         if key:
             same = " AND ".join(f"t.{name} = s.{name}" for name in key)
             if changes := ", ".join(f"{name} = s.{name}" for name in names if name not in key):
@@ -218,12 +217,3 @@ class _StagedTable(LoadedLate):
             if connection.execute(f"{clashes} HAVING count(DISTINCT s._rowid_) > 1").fetchall():
                 raise fit.repeated_key()
             connection.execute(f"DROP TABLE {into}")
-
-
-def _insert(connection: sqlite3.Connection, start: str, rows: pl.DataFrame) -> None:
-    """Several rows to a statement, which is quicker than one each."""
-    row, at_once = f"({', '.join('?' * rows.width)})", max(_VALUES_AT_ONCE // rows.width, 1)
-    whole = rows.height - rows.height % at_once
-    values = batched(chain.from_iterable(rows.head(whole).iter_rows()), at_once * rows.width, strict=True)
-    connection.executemany(f"{start} VALUES {', '.join([row] * at_once)}", values)
-    connection.executemany(f"{start} VALUES {row}", rows.slice(whole).iter_rows())
